@@ -1,0 +1,27 @@
+"""The shipped configs. Nothing heavy is imported here, so listing them is instant."""
+
+import difflib
+from pathlib import Path
+
+from mmvisreason.errors import InputError
+
+CONFIG_DIR = (Path(__file__).parent / ".mim" / "configs").resolve()
+
+
+def shipped_configs() -> dict[str, Path]:
+    """Map each shipped config's name to its file."""
+    return {path.stem: path for path in sorted(CONFIG_DIR.glob("[!_]*/[!_]*.py"))}
+
+
+def find_config(name: str | Path) -> Path:
+    """Resolve a path, or the name of a shipped config."""
+    if Path(name).is_file():
+        return Path(name)
+    shipped = shipped_configs()
+    if str(name) in shipped:
+        return shipped[str(name)]
+    near = difflib.get_close_matches(Path(name).stem, shipped, n=1)
+    hint = f"Did you mean {near[0]}? " if near else ""
+    raise InputError(
+        f"{name} is neither a file nor a shipped config. {hint}`mmvisreason list` shows them all."
+    )

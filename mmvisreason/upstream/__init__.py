@@ -1,0 +1,20 @@
+"""Repairs that make the last OpenMMLab releases work on today's PyTorch.
+
+Each runs when its target is first imported. None changes what a stock model computes.
+"""
+
+import sys
+
+from mmvisreason.upstream import checkpoint_loader, config_bases, multimodal, opencv
+from mmvisreason.upstream.importing import Fallback, Watcher
+
+
+def install() -> None:
+    """Arm the repairs, and apply those whose targets are already loaded."""
+    watcher = Watcher()
+    watcher.after("mmengine", config_bases.repair)
+    watcher.after("mmengine.runner.checkpoint", checkpoint_loader.repair)
+    watcher.after("mmpretrain.utils.dependency", multimodal.repair)
+    watcher.on_failure("cv2", opencv.explain)
+    sys.meta_path.insert(0, watcher)
+    sys.meta_path.append(Fallback("mmcv._ext", "mmvisreason.upstream.mmcv_ops"))
