@@ -1,0 +1,1 @@
+"""The heads of Faster and Mask R-CNN."""
