@@ -1,1 +1,5 @@
 """Networks. Importing this package registers them."""
+
+from mmvisreason.models import backbones, rcnn
+
+__all__ = ["backbones", "rcnn"]

@@ -1,4 +1,4 @@
-# Faster R-CNN with an FPN and mmdet's settings. The backbone comes from `../backbones/`.
+# Faster R-CNN with an FPN and mmdet's settings.
 
 
 def _assigner(positive, negative, low_quality):
@@ -19,6 +19,13 @@ model = dict(
         mean=[123.675, 116.28, 103.53],
         std=[58.395, 57.12, 57.375],
         pad_size_divisor=32,
+    ),
+    backbone=dict(
+        type="mmvisreason.ResNet",
+        depth=50,
+        frozen_stages=1,
+        norm_eval=True,
+        init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet50.tv_in1k"),
     ),
     neck=dict(type="FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
     rpn_head=dict(

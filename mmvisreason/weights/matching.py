@@ -1,0 +1,136 @@
+"""Put a file's tensors into a network: all that it needs, or an error."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from mmengine.logging import print_log
+from torch import Tensor, nn
+
+from mmvisreason.errors import InputError
+from mmvisreason.weights.files import Checkpoint
+
+State = dict[str, Tensor]
+
+_COUNTER = "num_batches_tracked"  # Old files lack it, and no output depends on it.
+_CLASS_LAYERS = re.compile(r"(^head\.fc|\.(fc_cls|fc_reg|conv_logits|retina_cls))\.(weight|bias)$")
+
+
+def pretrained_source(init_cfg: Any) -> str | None:
+    """Return the checkpoint that an MMEngine ``init_cfg`` names, if any."""
+    for entry in init_cfg if isinstance(init_cfg, list | tuple) else [init_cfg or {}]:
+        if entry.get("type") == "Pretrained":
+            return str(entry["checkpoint"])
+    return None
+
+
+def _some(keys: Collection[str]) -> str:
+    return ", ".join(list(keys)[:3]) + (", …" if len(keys) > 3 else "")
+
+
+def _under(prefix: str, state: Mapping[str, Tensor]) -> State:
+    return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
+
+
+def load_state(
+    module: nn.Module, state: Mapping[str, Tensor], source: str, fresh: Collection[str] = ()
+) -> None:
+    """Copy ``state`` into ``module``, or raise if a needed tensor is absent or of another shape.
+
+    Keys in ``fresh`` keep their initial values. Spare tensors are an error where they lie inside
+    one of the module's parts, since a deeper network's file holds all that a shallower one needs.
+    """
+    own = module.state_dict()
+    needed = [key for key in own if not key.endswith(_COUNTER) and key not in fresh]
+    missing = [key for key in needed if key not in state]
+    reshaped = [
+        f"{key} is {tuple(state[key].shape)}, not {tuple(own[key].shape)}"
+        for key in needed
+        if key in state and state[key].shape != own[key].shape
+    ]
+    parts = {key.partition(".")[0] for key in own}
+    spare = [key for key in state if key not in own and key.partition(".")[0] in parts]
+    broken = [key for key in needed if key in state and not state[key].isfinite().all()]
+    found = f"{len(needed) - len(missing) - len(reshaped)} of {len(needed)} tensors"
+    name = type(module).__name__
+    faults = [
+        f"{label}: {_some(keys)}"
+        for label, keys in [
+            ("Missing", missing),
+            ("Other shapes", reshaped),
+            ("Only in the file", spare),
+            ("Not finite", broken),
+        ]
+        if keys
+    ]
+    if faults:
+        raise InputError(
+            f"{source} does not fit {name}: found {found}. {'. '.join(faults)}. "
+            "Use the config that the file was trained with, or another file."
+        )
+    module.load_state_dict(
+        {key: state[key] for key in own if key in state and key not in fresh}, False
+    )
+    print_log(f"{name}: loaded {found} from {source}", "current")
+
+
+def backbone_state(checkpoint: Checkpoint, names: Collection[str]) -> State:
+    """Return the tensors under the prefix, such as ``backbone.``, that holds most of ``names``."""
+    votes: dict[str, int] = {}
+    for key in checkpoint.state:
+        for start in [0, *(dot.end() for dot in re.finditer(r"\.", key))]:
+            if key[start:] in names:
+                votes[key[:start]] = votes.get(key[:start], 0) + 1
+                break
+    most = max(votes.values(), default=0)
+    best = [prefix for prefix, count in votes.items() if count == most] or [""]
+    if len(best) > 1 and most > len(names) / 2:
+        raise InputError(
+            f"{checkpoint.source} holds several networks, under {_some(best)}. "
+            "Save the one that you want to a file of its own."
+        )
+    return _under(best[0], checkpoint.state)
+
+
+def load_backbone(backbone: nn.Module, checkpoint: Checkpoint) -> None:
+    """Load a backbone from its own file, a classifier's or a detector's."""
+    state = backbone_state(checkpoint, backbone.state_dict())
+    load_state(backbone, state, checkpoint.source)
+
+
+def _from_bare_classifier(state: State) -> State:
+    """Give a classifier that is one flat module the keys of mmpretrain's ``ImageClassifier``."""
+    return {
+        ("head." if key.startswith("fc.") else "backbone.") + key: v for key, v in state.items()
+    }
+
+
+def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = False) -> None:
+    """Load a whole detector or classifier.
+
+    With ``new_classes``, for fine-tuning, the per-class layers and any mask branch that the file
+    lacks keep their initial values.
+    """
+    if str(checkpoint.meta.get("mmdet_version", "")).startswith(("0.", "1.")):
+        raise InputError(
+            f"{checkpoint.source} is from mmdet 1, whose heads follow other box and class "
+            "conventions. Train from its backbone with `--pretrained`."
+        )
+    state = checkpoint.state
+    if not any(key.startswith("backbone.") for key in state):
+        state = _from_bare_classifier(state)
+    own = model.state_dict()
+    if not any(".mask_head." in key for key in own):  # Boxes do not depend on the mask branch.
+        state = {key: value for key, value in state.items() if ".mask_head." not in key}
+    fresh = [
+        key
+        for key in own
+        if new_classes
+        and (
+            (".mask_head." in key and key not in state)
+            or (_CLASS_LAYERS.search(key) and key in state and state[key].shape != own[key].shape)
+        )
+    ]
+    load_state(model, state, checkpoint.source, fresh)
+    if fresh:
+        print_log(f"{len(fresh)} tensors start untrained: {_some(fresh)}", "current")
