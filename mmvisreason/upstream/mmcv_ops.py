@@ -1,7 +1,7 @@
 """Stands in for ``mmcv._ext``, which ``mmcv-lite`` lacks and ``import mmdet.models`` needs.
 
 NMS, RoIAlign and the sigmoid focal loss run on torchvision, with the compiled module's
-signatures: the last two write into tensors that the caller supplies. Any other op raises when called.
+signatures: the last two write into tensors that the caller supplies. Other ops raise when called.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,3 @@
+_base_ = "mask_rcnn_rla101_coco.py"
+
+model = dict(backbone=dict(eca=True))

@@ -1,0 +1,7 @@
+"""``python -m mmvisreason``."""
+
+import sys
+
+from mmvisreason.cli import main
+
+sys.exit(main())

@@ -1,0 +1,73 @@
+"""The steps that training and testing share."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+from mmengine import Config
+
+from mmvisreason.config import detection, runtime
+from mmvisreason.engine import Runner
+from mmvisreason.errors import InputError
+
+# What MMEngine's registries and Python itself say about a wrong type or key in a config.
+_CONFIG_FAULT = re.compile(r"is not in the \S+ registry|__init__\(\) (got an unexpected|missing)")
+
+
+def set_work_dir(cfg: Config, work_dir: str | Path | None) -> Path:
+    """Settle the work directory: the argument, the config's, or ``work_dirs/<config name>``."""
+    default = Path("work_dirs", Path(cfg.filename or "run").stem)
+    cfg.work_dir = os.fspath(Path(work_dir or cfg.get("work_dir") or default).expanduser())
+    return Path(cfg.work_dir)
+
+
+def set_data(
+    cfg: Config,
+    splits: list[str],
+    device: torch.device,
+    root: str | Path | None,
+    trained: Sequence[str] | None,
+) -> list[str]:
+    """Find the data of ``splits``, and settle the classes. Return lines for the log."""
+    for key in (key for split in splits for key in runtime.split_keys(split)):
+        if cfg.get(key) is None:
+            raise InputError(f"{cfg.filename} defines no `{key}`. Add it.")
+    tests_on_val = "val" in splits and cfg.get("test_dataloader") == cfg.val_dataloader
+    notes = detection.prepare_data(cfg, splits, None if root is None else str(root), trained)
+    if tests_on_val:  # So that the dumped config serves `test` too.
+        cfg.test_dataloader, cfg.test_evaluator = deepcopy((cfg.val_dataloader, cfg.val_evaluator))
+    runtime.set_loaders(cfg, splits, device)
+    return notes
+
+
+@contextmanager
+def building(cfg: Config) -> Iterator[None]:
+    """Report a wrong type or key as a fault in the config."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        if not _CONFIG_FAULT.search(str(error)):
+            raise
+        detail = str(error.args[0]).partition(" Please check")[0].rstrip(".")
+        raise InputError(f"{cfg.filename}: {detail}. Correct that key or type.") from error
+
+
+def make_runner(cfg: Config, splits: Sequence[str], notes: Sequence[str]) -> Runner:
+    """Build the runner for ``splits``, and log what was decided on the way to it."""
+    try:
+        Path(cfg.work_dir).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cfg.work_dir).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {cfg.work_dir}: {error.strerror}. Pass another `--work-dir`."
+        ) from error
+    unused = [split for split in ("train", "val", "test") if split not in splits]
+    runner = Runner.from_cfg(cfg, [key for split in unused for key in runtime.split_keys(split)])
+    for note in notes:
+        runner.logger.info(note)
+    return runner

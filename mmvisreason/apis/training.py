@@ -1,0 +1,66 @@
+"""Train a config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+from mmengine.dist import get_world_size
+
+from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
+from mmvisreason.config import runtime, scaling, start
+from mmvisreason.config.loading import load_config
+from mmvisreason.launch.group import joined, on_main
+from mmvisreason.weights import read_checkpoint
+
+
+def train(
+    config: str | Path | Config,
+    *,
+    work_dir: str | Path | None = None,
+    data_root: str | Path | None = None,
+    pretrained: str | None = None,
+    precision: str | None = None,
+    resume: str | None = None,
+    max_iters: int | None = None,
+    validate: bool = True,
+    compile: bool = False,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Do what ``mmvisreason train`` does, and return the last validation's scores.
+
+    ``resume`` is ``'auto'`` or a checkpoint's path.
+    """
+    cfg = load_config(config, cfg_options)
+    folder = set_work_dir(cfg, work_dir)
+    resume = resume or ("auto" if cfg.get("resume") else None)
+    with joined() as device:
+        # Rank 0 decides and reads, since other nodes need not see the same folder.
+        earlier = on_main(lambda: start.checkpoint_to_resume(folder, resume))
+        source = earlier or cfg.get("load_from")
+        checkpoint = on_main(lambda: read_checkpoint(source)) if source else None
+        resumed = checkpoint if earlier else None
+
+        splits = ["train", "val"] if validate and cfg.get("val_dataloader") else ["train"]
+        notes = set_data(cfg, splits, device, data_root, resumed and resumed.classes)
+        notes += (
+            start.start_from_run(cfg, resumed) if resumed else start.start_fresh(cfg, pretrained)
+        )
+        notes += runtime.set_training(cfg, device, precision)
+        notes += scaling.scale_to_batch(cfg, get_world_size())
+        cfg.train_cfg.stop_after = max_iters
+        if "val" in splits:
+            runtime.set_scoring(cfg, "val", "fp32")
+        if compile:
+            runtime.set_compiled(cfg)
+
+        with building(cfg):
+            runner = make_runner(cfg, splits, notes)
+            for note in scaling.fit_warm_up(runner.cfg, runner.max_iters):
+                runner.logger.info(note)
+            runner.param_schedulers = runner.cfg.get("param_scheduler")
+            runner.save_config()
+            runner.checkpoint, runner.resuming = checkpoint, resumed is not None
+            del checkpoint, resumed  # The runner frees it once it is loaded.
+            runner.train()
+        return runner.metrics

@@ -1,0 +1,32 @@
+"""The ``mmvisreason`` command. A sub-command imports the stack only when it runs."""
+
+import argparse
+import warnings
+from collections.abc import Sequence
+
+from mmvisreason import __version__
+from mmvisreason.cli import demo, listing, score, test, train
+from mmvisreason.errors import RunError
+from mmvisreason.launch.report import report
+
+COMMANDS = {"demo": demo, "train": train, "test": test, "score": score, "list": listing}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a sub-command. Return 0, or 2 for a fault in the input, or 1 for any other."""
+    parser = argparse.ArgumentParser("mmvisreason", description="Train and score RLA detectors.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    # The stack's use of PyTorch's older names is nothing that a user can act on.
+    warnings.filterwarnings("ignore", category=FutureWarning)
+    warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+    try:
+        args.run(args)
+    except RunError as error:
+        return report(error)
+    return 0

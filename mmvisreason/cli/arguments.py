@@ -1,0 +1,67 @@
+"""Arguments that ``train`` and ``test`` share."""
+
+import os
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+from mmvisreason.errors import InputError
+
+
+def positive(text: str) -> int:
+    """Parse a count."""
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def _assignment(text: str) -> str:
+    if "=" not in text:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return text
+
+
+def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
+    """Add the config and mmdet's usual flags."""
+    add = parser.add_argument
+    add("config", help="a file, or a name from `mmvisreason list`")
+    add("--work-dir", help="where results go (default: work_dirs/<config name>)")
+    add("--data-root", metavar="DIR", help="the data's folder, which also gives the classes")
+    add(
+        "--precision",
+        choices=["auto", "fp32", "bf16", "fp16"],
+        help=f"default: {default_precision}",
+    )
+    add(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=_assignment,
+        metavar="KEY=VALUE",
+        help="change the config, as in train_cfg.max_epochs=24",
+    )
+    add("--launcher", choices=["none", "pytorch"], help="not needed: torchrun is recognised")
+    add("--local-rank", "--local_rank", help=SUPPRESS)
+
+
+def run_options(args: Namespace) -> dict[str, Any]:
+    """Return those flags as the APIs' keywords."""
+    from mmengine import DictAction
+
+    if args.launcher == "pytorch" and "WORLD_SIZE" not in os.environ:
+        raise InputError(
+            "--launcher pytorch needs torchrun. Use tools/dist_train.sh or dist_test.sh."
+        )
+    if args.local_rank is not None:
+        os.environ.setdefault("LOCAL_RANK", args.local_rank)
+    parsed = Namespace()
+    try:
+        DictAction([], "options")(ArgumentParser(), parsed, args.cfg_options)
+    except AssertionError as error:  # How MMEngine reports unbalanced brackets.
+        raise InputError(f"--cfg-options: {error}. Correct the value.") from error
+    return dict(
+        work_dir=args.work_dir,
+        data_root=args.data_root,
+        precision=args.precision,
+        cfg_options=parsed.options,
+    )

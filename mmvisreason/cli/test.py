@@ -1,0 +1,26 @@
+"""Score a checkpoint, and write metrics.json and COCO result files."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvisreason.cli.arguments import add_run_arguments, run_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_arguments(parser, "fp32")
+    add = parser.add_argument
+    add("checkpoint", help="ours, the authors' or mmdet's")
+    add("--out", metavar="FILE.pkl", help="also pickle the predictions, for mmdet's analysis tools")
+    add("--show-dir", type=Path, metavar="DIR", help="draw the detections into this folder")
+    add("--show", action="store_true", help="draw the detections in a window")
+    add("--wait-time", type=float, default=2, metavar="SECONDS", help="for each image of --show")
+    add("--tta", action="store_true", help="also detect on the mirrored image (boxes only)")
+
+
+def run(args: Namespace) -> None:
+    from mmvisreason.apis import test
+    from mmvisreason.visualization import DrawDetections
+
+    drawing = args.show or args.show_dir
+    draw = DrawDetections(args.show_dir, args.wait_time if args.show else None) if drawing else None
+    test(args.config, args.checkpoint, out=args.out, tta=args.tta, draw=draw, **run_options(args))

@@ -1,0 +1,47 @@
+"""The classes are stated once, and everything that depends on them follows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mmengine import Config
+
+from mmvisreason.coco.annotations import clean_name, some
+from mmvisreason.config.loading import walk
+from mmvisreason.errors import InputError
+
+
+def stated_classes(cfg: Config, splits: Sequence[str]) -> list[str] | None:
+    """Return the classes that the config gives for ``splits``, wherever it does. All must agree."""
+    places = {"metainfo.classes": (cfg.get("metainfo") or {}).get("classes")}
+    for split in splits:
+        loader = f"{split}_dataloader"
+        for path, node in walk(cfg[loader].dataset, f"{loader}.dataset"):
+            places[f"{path}.metainfo.classes"] = (node.get("metainfo") or {}).get("classes")
+    stated = {
+        # `('cat')` is a common way to write one class.
+        key: [clean_name(name) for name in ([names] if isinstance(names, str) else names)]
+        for key, names in places.items()
+        if names
+    }
+    if not stated:
+        return None
+    (first, classes), *others = stated.items()
+    for key, names in others:
+        if names != classes:
+            raise InputError(
+                f"{first} is {some(classes)}, but {key} is {some(names)}. "
+                "State the classes once, as `metainfo = dict(classes=[...])`."
+            )
+    if repeated := [name for name, count in Counter(classes).items() if count > 1]:
+        raise InputError(f"{first} repeats {some(repeated)}. Name each class once.")
+    return classes
+
+
+def set_class_count(cfg: Config, count: int) -> list[str]:
+    """Give every head ``count`` classes."""
+    changed = []
+    for path, node in walk(cfg.model, "model"):
+        if node.get("num_classes", count) != count:
+            changed.append(f"{path} (from {node['num_classes']})")
+            node["num_classes"] = count
+    return [f"num_classes is {count}, as the classes are: {', '.join(changed)}"] if changed else []

@@ -1,0 +1,147 @@
+"""Point a detector's data sets and evaluators at COCO-format data, and settle the classes."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmvisreason.coco.annotations import CocoFile, read_coco, some
+from mmvisreason.coco.classes import check_classes
+from mmvisreason.config.classes import set_class_count, stated_classes
+from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.errors import InputError
+from mmvisreason.evaluation import CocoMetric
+from mmvisreason.tables import format_table
+
+_FOLDERS = {"train": ("train2017", "train"), "val": ("val2017", "val", "valid")}
+_INHERITED_ROOT = Path("data/coco")  # mmdet's bases leave this variable in every config.
+# Arguments of mmdet's metric that make no difference to ours.
+_WITHOUT_EFFECT = {"type", "_scope_", "classwise", "collect_device", "sort_categories"}
+
+
+def _datasets(cfg: Config, splits: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """Yield each split's data sets, from inside any wrappers."""
+    for split in splits:
+        for path, node in walk(cfg[f"{split}_dataloader"].dataset, f"{split}_dataloader.dataset"):
+            if "ann_file" in node:
+                if type_name(node) != "CocoDataset":
+                    raise InputError(
+                        f"{path}.type is {node.get('type')!r}, but detectors read COCO-format data "
+                        "here. Convert the data, and use type='CocoDataset'."
+                    )
+                yield split, node
+
+
+def _move(dataset: Any, split: str, root: Path) -> None:
+    """Keep the data set's own file names if ``root`` has them, or else find a known layout."""
+    if not root.is_dir():
+        raise InputError(f"The data folder {root} does not exist. Check `--data-root`.")
+    layouts = [
+        (file, folder)
+        for folder in _FOLDERS["train" if split == "train" else "val"]
+        for file in (f"annotations/instances_{folder}.json", f"{folder}/_annotations.coco.json")
+    ]
+    if not Path(dataset.ann_file).is_absolute():
+        layouts.insert(0, (dataset.ann_file, dataset.get("data_prefix", {}).get("img", "")))
+    for file, folder in layouts:
+        if (root / file).is_file():
+            dataset.update(data_root=str(root), ann_file=file, data_prefix=dict(img=folder))
+            return
+    raise InputError(
+        f"{root} holds no annotations for `{split}`. Put them at one of "
+        f"{', '.join(dict.fromkeys(file for file, _ in layouts))}."
+        + (" To train without them, pass `--no-validate`." if split == "val" else "")
+    )
+
+
+def _root_variable(cfg: Config, datasets: Sequence[Any]) -> str | None:
+    """Return a top-level ``data_root`` that a child config set, but that reached no data set."""
+    root = cfg.pop("data_root", None)
+    if not root or Path(root) == _INHERITED_ROOT:
+        return None
+    return None if any(_ann_path(node).is_relative_to(root) for node in datasets) else root
+
+
+def _ann_path(dataset: Any) -> Path:
+    return Path(dataset.get("data_root") or "", dataset.ann_file)
+
+
+def _read(dataset: Any) -> CocoFile:
+    if not _ann_path(dataset).is_file():
+        raise InputError(
+            f"There is no {_ann_path(dataset)}. Put the data there, or name its folder with "
+            "`--data-root DIR`."
+        )
+    return read_coco(_ann_path(dataset))
+
+
+def _use_our_metric(cfg: Config, split: str, moved: bool) -> None:
+    known = inspect.signature(CocoMetric).parameters
+    has_masks = any(node.get("mask_head") for _, node in walk(cfg.model))
+    for metric in as_list(cfg[f"{split}_evaluator"]):
+        if type_name(metric) != "CocoMetric":
+            continue
+        for key in [key for key in metric if key not in known]:
+            if metric.pop(key) and key not in _WITHOUT_EFFECT:
+                raise InputError(f"{split}_evaluator.{key} is not implemented. Remove it.")
+        metric["type"] = "mmvisreason.CocoMetric"
+        if moved:
+            metric.pop("ann_file", None)
+        if "segm" in metric.get("metric", ()) and not has_masks:
+            raise InputError(
+                f"{split}_evaluator scores masks, and the model has none. Remove 'segm'."
+            )
+
+
+def _instance_table(classes: Sequence[str], files: Sequence[tuple[str, CocoFile]]) -> str:
+    counts = [file.instance_counts() for _, file in files]
+    rows = [[name, *(count.get(name, 0) for count in counts)] for name in classes]
+    return format_table(["class", *(split for split, _ in files)], rows, across=3)
+
+
+def prepare_data(
+    cfg: Config, splits: Sequence[str], root: str | None, trained: Sequence[str] | None
+) -> list[str]:
+    """Settle where the data of ``splits`` is, and ``cfg.metainfo.classes``.
+
+    The classes are those that the weights were ``trained`` on, or else the config's, or else the
+    categories of the first split.
+    """
+    datasets = list(_datasets(cfg, splits))
+    variable = _root_variable(cfg, [node for _, node in datasets])
+    root = root or variable
+    if not datasets or (root and len(datasets) > len(splits)):
+        raise InputError(
+            "Each loader needs a data set with an `ann_file`; under a data root, just one."
+        )
+    for split, node in datasets:
+        node["type"] = "mmvisreason.CocoDataset"
+        if root:
+            _move(node, split, Path(root).expanduser())
+    files = [(split, _read(node)) for split, node in datasets]
+
+    stated = stated_classes(cfg, splits)
+    if trained and stated and list(trained) != stated:
+        raise InputError(
+            f"The checkpoint's classes are {some(trained)}, but the config's are {some(stated)}. "
+            "Remove `metainfo.classes`, or use the checkpoint that goes with this config."
+        )
+    classes = list(trained or stated or files[0][1].names)
+    for (split, file), (_, node) in zip(files, datasets, strict=True):
+        check_classes(file, classes, training=split == "train", subset=bool(trained or stated))
+        node["metainfo"] = {**(node.get("metainfo") or {}), "classes": classes}
+        node["test_mode"] = split != "train"
+    for split in set(splits) - {"train"}:
+        if type_name(cfg[f"{split}_dataloader"].dataset) != "CocoDataset":
+            raise InputError(
+                f"{split}_dataloader.dataset is scored as one file. Remove its wrapper."
+            )
+        _use_our_metric(cfg, split, moved=bool(root))
+    cfg.metainfo = dict(classes=classes)
+    return [
+        *(f"{split}: {len(file.image_ids)} images in {file.path}" for split, file in files),
+        f"Instances per class:\n{_instance_table(classes, files)}",
+        *set_class_count(cfg, len(classes)),
+    ]

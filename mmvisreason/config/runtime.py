@@ -1,0 +1,92 @@
+"""Settings that follow from the machine, and our parts in place of their stock counterparts."""
+
+from typing import Any
+
+import torch
+from mmengine import Config
+
+from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.errors import InputError
+from mmvisreason.launch.device import cores_per_rank, resolve_precision
+
+_MAX_WORKERS = 8
+_FUSED = ("SGD", "Adam", "AdamW")
+_COMPILED_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
+
+
+def _replace(node: Any, key: str, stock: tuple[str, ...], ours: str) -> None:
+    """Swap in our class where the config has a stock one, or none."""
+    if type_name(node) not in ("", ours, *stock):
+        raise InputError(f"{key}.type={node['type']!r} is not supported. Use {stock[0]!r}.")
+    node["type"] = f"mmvisreason.{ours}"
+
+
+def split_keys(split: str) -> list[str]:
+    """Return the top-level keys that train, val or test needs."""
+    return [
+        f"{split}_dataloader",
+        f"{split}_cfg",
+        "optim_wrapper" if split == "train" else f"{split}_evaluator",
+    ]
+
+
+def set_loaders(cfg: Config, splits: list[str], device: torch.device) -> None:
+    """Fill in the workers and pinned memory, where the config leaves them open."""
+    cores, on_gpu = cores_per_rank(), device.type == "cuda"
+    workers = min(_MAX_WORKERS, max(cores - 1, 1) if on_gpu else cores // 8)
+    for split in splits:
+        loader = cfg[f"{split}_dataloader"]
+        loader.setdefault("num_workers", workers)
+        loader.setdefault("pin_memory", on_gpu)
+        loader.persistent_workers = loader.num_workers > 0 and loader.get(
+            "persistent_workers", True
+        )
+        if split != "train":  # Every image is scored once, whatever the number of ranks.
+            loader.update(sampler=dict(type="DefaultSampler", shuffle=False), drop_last=False)
+        elif type_name(loader.sampler) == "InfiniteSampler":  # Our loop goes by epochs itself.
+            loader.sampler.type = "DefaultSampler"
+
+
+def set_training(cfg: Config, device: torch.device, precision: str | None) -> list[str]:
+    """Choose the loop, the precision, the optimiser's kernel and the hooks for training."""
+    cfg.train_cfg.pop("by_epoch", None)
+    _replace(cfg.train_cfg, "train_cfg", ("EpochBasedTrainLoop", "IterBasedTrainLoop"), "TrainLoop")
+    wrapper = cfg.optim_wrapper
+    _replace(wrapper, "optim_wrapper", ("OptimWrapper", "AmpOptimWrapper"), "PrecisionOptimWrapper")
+    for key in ("loss_scale", "dtype"):  # Of AmpOptimWrapper: `precision` settles both.
+        wrapper.pop(key, None)
+    wrapper.precision = resolve_precision(precision or wrapper.get("precision", "auto"), device)
+    if type_name(wrapper.optimizer) in _FUSED and "foreach" not in wrapper.optimizer:
+        wrapper.optimizer.setdefault("fused", True)
+    hooks = cfg.setdefault("default_hooks", {})
+    hooks["checkpoint"] = hooks.get("checkpoint") or {}
+    _replace(hooks["checkpoint"], "default_hooks.checkpoint", ("CheckpointHook",), "CheckpointHook")
+    if any(type_name(s).startswith("ReduceOnPlateau") for s in as_list(cfg.get("param_scheduler"))):
+        raise InputError(
+            "param_scheduler: ReduceOnPlateau cannot be resumed. Use a fixed schedule."
+        )
+    return [f"Training on {device} in {wrapper.precision}."]
+
+
+def set_scoring(cfg: Config, split: str, precision: str, *, full_masks: bool = False) -> None:
+    """Choose the loop of ``split``, val or test. Masks go straight to RLE unless they are drawn."""
+    stock = f"{split.capitalize()}Loop"
+    loop = cfg[f"{split}_cfg"]
+    _replace(loop, f"{split}_cfg", (stock,), stock)
+    loop.pop("fp16", None)
+    loop.precision = precision
+    set_mask_format(cfg, "bitmap" if full_masks else "rle")
+
+
+def set_mask_format(cfg: Config, mask_format: str) -> None:
+    """Have our RoI head predict masks as ``bitmap`` or ``rle``."""
+    if type_name(cfg.model.get("roi_head")) == "BatchedRoIHead":
+        cfg.model.test_cfg.rcnn.mask_format = mask_format
+
+
+def set_compiled(cfg: Config) -> None:
+    """Pad images to a few shapes, and have the runner compile the static part of the model."""
+    cfg.compile_static = True
+    for _, node in walk(cfg.model.get("data_preprocessor")):
+        if "pad_size_divisor" in node:
+            node.pad_size_divisor = _COMPILED_PADDING

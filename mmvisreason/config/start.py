@@ -1,0 +1,86 @@
+"""Decide which weights a run starts from."""
+
+from pathlib import Path
+
+from mmengine import Config
+
+from mmvisreason.config.loading import type_name, walk
+from mmvisreason.errors import InputError
+from mmvisreason.weights import Checkpoint, fetch, pretrained_source
+
+_FREEZING = ("frozen_stages", "norm_eval", "warm_start")
+
+
+def drop_pretrained(cfg: Config) -> None:
+    """Download and load nothing for the parts, because the whole model is about to be loaded."""
+    for _, node in walk(cfg.model):
+        if pretrained_source(node.get("init_cfg")):
+            node["init_cfg"] = None
+
+
+def checkpoint_to_resume(work_dir: Path, resume: str | None) -> Path | None:
+    """Find what ``--resume`` continues from, if anything. Without it, protect an earlier run."""
+    if resume not in (None, "auto"):
+        return fetch(str(resume))
+    saved = sorted(work_dir.glob("*.pth"), key=lambda path: path.stat().st_mtime_ns)
+    pointer = work_dir / "last_checkpoint"
+    # By name, so that a work directory can be moved.
+    last = work_dir / Path(pointer.read_text().strip()).name if pointer.is_file() else None
+    own = [path for path in saved if path.name.startswith(("epoch_", "iter_"))]
+    latest = last if last in saved else own[-1] if own else None
+    if latest and resume is None:
+        raise InputError(
+            f"{work_dir} holds the checkpoint {latest.name} of an earlier run. Pass `--resume` to "
+            "continue it, or `--work-dir` with another folder to start afresh."
+        )
+    return latest
+
+
+def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
+    """Resume, with the same parts frozen as before."""
+    if checkpoint.optimizer is None or not {"epoch", "iter"} <= checkpoint.meta.keys():
+        raise InputError(
+            f"{checkpoint.source} holds no training state to resume. To fine-tune from it, "
+            f"pass `--cfg-options load_from={checkpoint.source}`."
+        )
+    drop_pretrained(cfg)
+    cfg.load_from = None
+    before = checkpoint.meta.get("resolved_config", {}).get("model", {}).get("backbone", {})
+    if before.get("type") == cfg.model.backbone.type:
+        cfg.model.backbone.update({key: before[key] for key in _FREEZING if key in before})
+    cfg.randomness = {**cfg.get("randomness", {}), "seed": checkpoint.meta.get("seed")}
+    cfg.started_from = checkpoint.meta.get("started_from", checkpoint.source)
+    return [f"Resuming from {checkpoint.source}; the run started from {cfg.started_from}."]
+
+
+def start_fresh(cfg: Config, pretrained: str | None) -> list[str]:
+    """Start from ``load_from``, or a pretrained backbone, or from scratch with nothing frozen."""
+    backbone = cfg.model.backbone
+    if cfg.get("load_from"):
+        if pretrained:
+            raise InputError("`--pretrained` and `load_from` both give weights. Keep one of them.")
+        drop_pretrained(cfg)
+        cfg.started_from = f"the model in {cfg.load_from}"
+        return [f"Starting from {cfg.started_from}."]
+
+    source = pretrained or pretrained_source(backbone.get("init_cfg"))
+    if source and source.lower() != "none":
+        # Fetched now: a backbone decides what to freeze as it is built, by what the file holds.
+        path = fetch(source)
+        if pretrained or not isinstance(backbone.init_cfg, dict):
+            backbone.init_cfg = dict(type="Pretrained")
+        backbone.init_cfg["checkpoint"] = source if source.startswith("hf://timm/") else str(path)
+        cfg.started_from = f"the backbone in {source}"
+        return [f"Starting from {cfg.started_from}."]
+
+    drop_pretrained(cfg)
+    freezes = backbone.get("frozen_stages", -1) >= 0 or backbone.get("norm_eval")
+    if freezes and not source:
+        ways = cfg.get("pretrained_help", "Pass `--pretrained FILE`, or `--pretrained none`.")
+        raise InputError(f"{cfg.filename} freezes its backbone, but names no weights. {ways}")
+    if freezes or type_name(backbone) == "ResNet":  # mmdet's has norm_eval on by default.
+        backbone.update(frozen_stages=-1, norm_eval=False)
+    if backbone.get("norm_cfg"):
+        backbone.norm_cfg.requires_grad = True
+    cfg.started_from = "random weights"
+    return ["Starting from random weights, with no stage and no norm frozen."]

@@ -1,0 +1,6 @@
+"""Data sets. Importing this package registers them."""
+
+from mmvisreason.datasets.coco import CocoDataset
+from mmvisreason.datasets.masks import LoadInstances
+
+__all__ = ["CocoDataset", "LoadInstances"]

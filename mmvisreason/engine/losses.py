@@ -1,0 +1,75 @@
+"""Read the losses from the device only when they are logged, and stop when they are not finite."""
+
+import math
+from typing import Any
+
+import torch
+from mmengine.hooks import LoggerHook, RuntimeInfoHook
+from torch import Tensor
+
+from mmvisreason.errors import RunError
+from mmvisreason.launch.group import from_all
+
+_MAX_UNREAD_STEPS = 200
+_FP16_PATIENCE = 10  # Steps in a row. The scaler skips a step whose loss overflowed.
+
+
+def diverged(runner: Any, what: str) -> RunError:
+    """Describe the end of a run that is no longer finite."""
+    last = runner.message_hub.get_info("last_ckpt")
+    kept = f"The last finite checkpoint is {last}." if last else "No checkpoint was saved."
+    return RunError(
+        f"Training diverged: {what}. {kept} Lower optim_wrapper.optimizer.lr, or clip the "
+        "gradients with `--cfg-options optim_wrapper.clip_grad.max_norm=10`."
+    )
+
+
+class LossHook(RuntimeInfoHook):
+    """MMEngine's ``RuntimeInfoHook``, without its wait for the device on each term of each step."""
+
+    def before_run(self, runner: Any) -> None:
+        self.last_loop_stage = None
+        self._unread: list[tuple[int, dict[str, Tensor]]] = []
+        self._bad_in_a_row = 0
+        loggers = (hook for hook in runner.hooks if isinstance(hook, LoggerHook))
+        self._interval = min(_MAX_UNREAD_STEPS, *(hook.interval for hook in loggers), math.inf)
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        terms = {**outputs, "grad_norm": runner.optim_wrapper.grad_norm}
+        self._unread.append(
+            (runner.iter + 1, {k: v.detach() for k, v in terms.items() if v is not None})
+        )
+        loop = runner.train_loop
+        ends = batch_idx + 1 == loop.epoch_steps or runner.iter + 1 == loop.last_step
+        if (
+            ends
+            or len(self._unread) >= self._interval
+            or self.every_n_inner_iters(batch_idx, self._interval)
+        ):
+            self.read(runner)
+
+    def before_val(self, runner: Any) -> None:
+        self.read(runner)
+        super().before_val(runner)
+
+    def read(self, runner: Any) -> None:
+        """Pass the unread steps on to the log. All ranks call this together, and stop together."""
+        unread, self._unread = self._unread, []
+        tensors = [term.float().reshape(()) for _, terms in unread for term in terms.values()]
+        values = iter(torch.stack(tensors).tolist() if tensors else [])
+        patience = _FP16_PATIENCE if runner.optim_wrapper.scaler.is_enabled() else 1
+        fault = None
+        for step, terms in unread:
+            numbers = {name: next(values) for name in terms}
+            bad = [name for name in numbers if "loss" in name and not math.isfinite(numbers[name])]
+            self._bad_in_a_row = self._bad_in_a_row + 1 if bad else 0
+            if self._bad_in_a_row >= patience and fault is None:
+                named = ", ".join(f"{name} is {numbers[name]}" for name in bad[1:] or bad)
+                fault = (step, f"at step {step} on rank {runner.rank}, {named}")
+            for name, number in numbers.items():
+                if math.isfinite(number):
+                    runner.message_hub.update_scalar(f"train/{name}", number)
+        if faults := list(filter(None, from_all(fault))):
+            raise diverged(runner, min(faults)[1])

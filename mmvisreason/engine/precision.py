@@ -1,0 +1,96 @@
+"""One precision setting for CPUs and GPUs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from mmdet.models import BBoxHead, FCNMaskHead, SingleRoIExtractor
+from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmengine.optim import OptimWrapper
+from mmengine.utils import apply_to
+from torch import Tensor, nn
+
+from mmvisreason.launch.device import PRECISIONS
+from mmvisreason.registry import OPTIM_WRAPPERS
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """Return the context that computes in ``precision``: fp32, bf16 or fp16."""
+    reduced = precision != "fp32"
+    return torch.autocast(device.type, PRECISIONS[precision] if reduced else None, enabled=reduced)
+
+
+def _widen(values: Any) -> Any:
+    return apply_to(values, lambda v: isinstance(v, Tensor) and v.is_floating_point(), Tensor.float)
+
+
+def keep_coordinates_exact(model: nn.Module) -> None:
+    """Hand float32 to the box arithmetic and losses of mmdet's heads. Ours cast by themselves.
+
+    mmdet casts anchors and RoIs to the type of the features, and past 1024 bf16 counts in eights.
+    """
+
+    def visit(module: nn.Module, inside_ours: bool) -> None:
+        stock = type(module).__module__.startswith("mmdet.") and not inside_ours
+        if stock and isinstance(module, BaseDenseHead | BBoxHead | FCNMaskHead):
+            module.register_forward_hook(lambda _, __, outputs: _widen(outputs))
+        if stock and isinstance(module, SingleRoIExtractor):
+            module.register_forward_pre_hook(lambda _, inputs: _widen(inputs))
+        for child in module.children():
+            ours = module is not model and type(module).__module__.startswith("mmvisreason.")
+            visit(child, inside_ours or ours)
+
+    visit(model, False)
+
+
+@OPTIM_WRAPPERS.register_module()
+class PrecisionOptimWrapper(OptimWrapper):
+    """Train in fp32, bf16, or fp16 with a loss scaler, without reading a value from the device.
+
+    Attributes:
+        grad_norm: The latest gradient norm before clipping, if there is clipping by norm.
+    """
+
+    def __init__(self, precision: str = "fp32", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.precision = precision
+        self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+        self.device = self.parameters[0].device
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        self.grad_norm: Tensor | None = None
+        if self.scaler.is_enabled() and isinstance(self.optimizer, torch.optim.SGD):
+            # Fused SGD leaves these uninitialised when the scaler skips the first step.
+            for parameter in self.parameters:
+                if parameter.requires_grad and self.optimizer.defaults["momentum"]:
+                    self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+    @contextmanager
+    def optim_context(self, model: nn.Module) -> Iterator[None]:
+        with super().optim_context(model), autocast(self.device, self.precision):
+            yield
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        super().backward(self.scaler.scale(loss), **kwargs)
+
+    def step(self, **kwargs: Any) -> None:
+        if self.clip_grad_kwargs:
+            self.scaler.unscale_(self.optimizer)
+            self.grad_norm = self.clip_func(self.parameters, **self.clip_grad_kwargs)
+        self.scaler.step(self.optimizer, **kwargs)
+        self.scaler.update()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**self.optimizer.state_dict(), "loss_scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the momenta and the loss scale. Rates and decay stay those of the config."""
+        groups = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict(dict(state=state_dict["state"], param_groups=groups))
+        for parameter, state in self.optimizer.state.items():
+            for key, value in state.items():
+                # Fused kernels walk a parameter and its state in memory order.
+                if isinstance(value, Tensor) and value.shape == parameter.shape:
+                    state[key] = torch.empty_like(parameter).copy_(value)
+        if state_dict.get("loss_scaler"):
+            self.scaler.load_state_dict(state_dict["loss_scaler"])

@@ -1,0 +1,165 @@
+"""MMEngine's runner, with one code path for CPUs and GPUs and with checkpoints that load whole."""
+
+import inspect
+import itertools
+import logging
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine import runner as stock
+from mmengine.dist import is_distributed
+from mmengine.model import (
+    BaseModule,
+    MMDistributedDataParallel,
+    convert_sync_batchnorm,
+    revert_sync_batchnorm,
+)
+from torch import nn
+
+from mmvisreason.engine.losses import LossHook
+from mmvisreason.engine.precision import keep_coordinates_exact
+from mmvisreason.weights import (
+    Checkpoint,
+    load_backbone,
+    load_model,
+    pretrained_source,
+    read_checkpoint,
+)
+
+_runs = itertools.count(1)
+
+
+class Runner(stock.Runner):
+    """Runs a config that ``mmvisreason.config`` has prepared, inside ``launch.group.joined``.
+
+    Attributes:
+        checkpoint: The weights to start from or to test, if any.
+        resuming: Whether to continue the run that ``checkpoint`` comes from.
+        metrics: The latest scores.
+    """
+
+    checkpoint: Checkpoint | None = None
+    resuming = False
+
+    @classmethod
+    def from_cfg(cls, cfg: Config, unused: Collection[str] = ()) -> "Runner":
+        """Build all of ``cfg`` but its ``unused`` keys, which stay in ``runner.cfg``."""
+        keys = inspect.signature(cls).parameters.keys() & cfg.keys() - set(unused)
+        options = deepcopy({key: cfg[key] for key in keys})
+        if "optim_wrapper" not in options:
+            options.pop("param_scheduler", None)
+        options["launcher"] = "pytorch" if is_distributed() else "none"
+        options.setdefault("default_hooks", {})["runtime_info"] = None
+        # Runs share loggers by name, and two in one process can start in the same second.
+        options.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_runs)}")
+        # MMEngine prints the config twice as it starts, and formatting takes a second each time.
+        runner = cls(
+            **options, cfg=Config(cfg.to_dict(), filename=cfg.filename, format_python_code=False)
+        )
+        runner.register_hook(LossHook())
+        runner.metrics = {}
+        for handler in runner.logger.handlers:
+            handler.removeFilter(_is_warning)
+        return runner
+
+    @property
+    def network(self) -> nn.Module:
+        """The model, without a wrapper for DDP or test-time augmentation."""
+        return getattr(self.model, "module", self.model)
+
+    @property
+    def device(self) -> torch.device:
+        """This rank's device."""
+        on_gpu = torch.cuda.is_available()
+        return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """Keep the pages of environment, config and hooks to the log file."""
+        logger = super().build_logger(*args, **kwargs)
+        logger.handlers[0].addFilter(_is_warning)
+        return logger
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> nn.Module:
+        """Move the model to its device, channels-last, and wrap it for training on many ranks."""
+        backbone_cfg = self.cfg.model.get("backbone", {})
+        if hasattr(getattr(model, "backbone", None), "warm_start"):
+            backbone_cfg["warm_start"] = model.backbone.warm_start  # For a resumed run.
+        if not (self.distributed and self.device.type == "cuda"):
+            model = revert_sync_batchnorm(model)
+        elif self.cfg.get("sync_bn"):
+            model = convert_sync_batchnorm(model, self.cfg.sync_bn)
+        model = model.to(self.device).to(memory_format=torch.channels_last)
+        keep_coordinates_exact(model)
+        if self.cfg.get("compile_static"):
+            compile_static = getattr(model, "compile_static", model.backbone.compile)
+            compile_static(
+                dynamic=False, mode="reduce-overhead" if self.device.type == "cuda" else None
+            )
+        if not self.distributed or self._train_loop is None:
+            return model
+        options = {k: v for k, v in (model_wrapper_cfg or {}).items() if k != "type"}
+        options.setdefault("find_unused_parameters", self.cfg.get("find_unused_parameters", False))
+        options.setdefault("broadcast_buffers", False)
+        options.setdefault("gradient_as_bucket_view", True)
+        device_ids = [self.device.index] if self.device.type == "cuda" else None
+        return MMDistributedDataParallel(module=model, device_ids=device_ids, **options)
+
+    def _init_model_weights(self) -> None:
+        """Where a stock backbone would load weights with only a warning, load them our way."""
+        backbone: Any = self.network.backbone
+        generic = getattr(type(backbone), "init_weights", None) is BaseModule.init_weights
+        if generic and (source := pretrained_source(backbone.init_cfg)):
+            load_backbone(backbone, read_checkpoint(source))
+            backbone.is_init = True
+        super()._init_model_weights()
+
+    def load_or_resume(self) -> None:
+        checkpoint, self.checkpoint = self.checkpoint, None
+        if checkpoint is None:
+            return
+        fine_tuning = self._train_loop is not None and not self.resuming
+        load_model(self.network, checkpoint, new_classes=fine_tuning)
+        if self.resuming:
+            self._continue(checkpoint)
+
+    def _continue(self, checkpoint: Checkpoint) -> None:
+        meta, steps = checkpoint.meta, self.train_loop.epoch_steps
+        # With another batch size, the same share of the run is done.
+        before = meta.get("epoch_steps")
+        step = meta["iter"] * steps // before if before else meta["epoch"] * steps
+        if step != meta["iter"]:
+            self.logger.warning(
+                f"An epoch now has {steps} steps: step {meta['iter']} becomes {step}."
+            )
+        with _quiet_schedulers():
+            self.train_loop.skip_to(step)
+        self.optim_wrapper.load_state_dict(checkpoint.optimizer)
+        self.message_hub.update_info("last_ckpt", checkpoint.source)
+        self.logger.info(f"Continuing after step {step} of {self.max_iters}.")
+
+    def dump_config(self) -> None:
+        """Leave it to ``save_config``, so that a test does not replace the config of a run."""
+
+    def save_config(self) -> None:
+        """Write the resolved config, but never over the file that it came from."""
+        source = Path(self.cfg.filename or "config.py")
+        target = Path(self.work_dir, source.name)
+        if self.rank == 0 and target.resolve() != source.resolve():
+            Config(self.cfg.to_dict()).dump(str(target))
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
+
+
+@contextmanager
+def _quiet_schedulers() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
+        yield

@@ -1,0 +1,129 @@
+"""COCO scores as an MMEngine metric."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from mmdet.structures.mask import encode_mask_results
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+from torch import Tensor
+
+from mmvisreason.coco.annotations import read_coco
+from mmvisreason.coco.detections import Detections, write_results
+from mmvisreason.coco.scores import KINDS, score
+from mmvisreason.errors import InputError, RunError
+from mmvisreason.registry import METRICS
+
+
+class _Found(NamedTuple):
+    """One image's N detections."""
+
+    image_id: int | str
+    labels: np.ndarray
+    scores: np.ndarray
+    corners: np.ndarray  # (N, 4) x1, y1, x2, y2.
+    masks: list[dict]
+
+
+@METRICS.register_module()
+class CocoMetric(BaseMetric):
+    """Score the images that were seen against the file of their ``mmvisreason.CocoDataset``.
+
+    Args:
+        metric: ``'bbox'``, ``'segm'`` or both.
+        max_detections: How many detections an image and class count, in every figure.
+        outfile_prefix: Also write ``<prefix>.bbox.json`` and ``<prefix>.segm.json``.
+        ann_file: Not needed. If given, it must be the data set's.
+    """
+
+    default_prefix = "coco"
+
+    def __init__(
+        self,
+        metric: str | Sequence[str] = "bbox",
+        max_detections: int = 100,
+        outfile_prefix: str | None = None,
+        ann_file: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
+        super().__init__(collect_device="gpu", prefix=prefix)  # "gpu": over the process group.
+        self.kinds = [metric] if isinstance(metric, str) else list(metric)
+        if not self.kinds or not set(self.kinds) <= set(KINDS) or max_detections <= 10:
+            raise InputError(
+                "CocoMetric takes metric='bbox' or 'segm', and max_detections over 10."
+            )
+        self.max_detections = max_detections
+        self.outfile_prefix = outfile_prefix
+        self.ann_file = ann_file
+
+    @BaseMetric.dataset_meta.setter
+    def dataset_meta(self, meta: dict) -> None:
+        """Bind the truth as the loop is built, so that a fault in it shows before training."""
+        if "ann_file" not in meta:
+            raise InputError("mmvisreason.CocoMetric needs a mmvisreason.CocoDataset. Use both.")
+        if self.ann_file and Path(self.ann_file).resolve() != Path(meta["ann_file"]).resolve():
+            raise InputError(
+                f"The evaluator's ann_file is {self.ann_file}, but its data set reads "
+                f"{meta['ann_file']}. Remove the evaluator's, or set it to None: it follows."
+            )
+        self._dataset_meta = meta
+        self.truth = truth = read_coco(meta["ann_file"])
+        if not len(truth.boxes):
+            truth.refuse("it has no annotations to score against. Use a labelled split")
+        for item in range(len(truth.boxes)) if "segm" in self.kinds else ():
+            truth.required_segmentation(item)
+        position = {name: at for at, name in enumerate(truth.names)}
+        self._category_of = np.array([position.get(name, -1) for name in meta["classes"]])
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            found = sample["pred_instances"]
+            masks = found["masks"] if "segm" in self.kinds else []
+            if isinstance(masks, Tensor):
+                masks = encode_mask_results(masks.cpu().numpy())
+            self.results.append(
+                _Found(
+                    sample["img_id"],
+                    found["labels"].cpu().numpy(),
+                    found["scores"].float().cpu().numpy(),
+                    found["bboxes"].float().cpu().numpy(),
+                    [dict(size=list(m["size"]), counts=m["counts"].decode()) for m in masks],
+                )
+            )
+
+    def compute_metrics(self, results: list[_Found]) -> dict[str, float]:
+        images = [self.truth.image_index[found.image_id] for found in results]
+        image_of = np.repeat(images, [len(found.labels) for found in results])
+        category_of = self._category_of[np.concatenate([found.labels for found in results])]
+        scores = np.concatenate([found.scores for found in results], dtype=np.float64)
+        boxes = np.concatenate([found.corners for found in results], dtype=np.float64)
+        boxes[:, 2:] -= boxes[:, :2]
+        if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
+            raise RunError("The model's detections are not finite. Try `--precision fp32`.")
+        keep = category_of >= 0
+        if not keep.all():
+            self.truth.log(f"{(~keep).sum()} detections are of classes that it does not list")
+
+        metrics = {}
+        for kind in self.kinds:
+            detections = Detections(image_of[keep], category_of[keep], scores[keep])
+            if kind == "bbox":
+                detections.boxes = boxes[keep]
+            else:
+                masks = [mask for found in results for mask in found.masks]
+                detections.masks = [masks[at] for at in np.flatnonzero(keep).tolist()]
+            if self.outfile_prefix:
+                write_results(Path(f"{self.outfile_prefix}.{kind}.json"), self.truth, detections)
+            scored = score(
+                self.truth,
+                detections,
+                kind,
+                categories=self._category_of[self._category_of >= 0].tolist(),
+                images=images,
+                limit=self.max_detections,
+            )
+            print_log(str(scored), "current")
+            metrics |= scored.metrics()
+        return metrics

@@ -1,0 +1,40 @@
+"""Write files so that a crash or a full disk never leaves half of one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from mmvisreason.errors import RunError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a temporary file that takes the name ``path`` once it is complete and on disk."""
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except (OSError, RuntimeError) as error:
+        cause = error if isinstance(error, OSError) else error.__context__  # torch.save wraps it.
+        if not isinstance(cause, OSError):
+            raise
+        raise RunError(
+            f"Cannot write {path}: {cause.strerror}. Earlier files are intact. "
+            "Free some space, or choose another folder."
+        ) from error
+
+
+def write_json(path: Path, data: Any) -> None:
+    """Write ``data`` as indented UTF-8 JSON."""
+    with replacing(path) as file:
+        file.write(json.dumps(data, indent=1, ensure_ascii=False).encode() + b"\n")

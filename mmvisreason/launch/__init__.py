@@ -1,0 +1,1 @@
+"""Devices, processes and process groups. Import the modules directly: some load torch."""

@@ -1,0 +1,74 @@
+"""The ranks of a job: one start-up for GPUs and CPUs, and messages between the hosts.
+
+Results and decisions travel over a Gloo side group. It needs no shared folder, never waits for a
+GPU, and has a long time-out, so that ranks can wait for rank 0 to score or to save.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from mmengine.dist import get_rank, get_world_size
+
+from mmvisreason.errors import RunError
+from mmvisreason.launch.device import keep_freed_memory, select_device
+
+SIDE_TIMEOUT = timedelta(hours=2)
+
+T = TypeVar("T")
+_side: Any = None
+
+
+@contextmanager
+def joined() -> Iterator[torch.device]:
+    """Take a device, and join the job that ``torchrun``'s variables describe, if any."""
+    global _side
+    device = select_device()
+    if device.type == "cpu":
+        keep_freed_memory()
+    starts = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    if starts:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if dist.is_initialized():
+        _side = dist.new_group(backend="gloo", timeout=SIDE_TIMEOUT)
+    yield device
+    if starts:  # Not after an error: the other ranks may be in a collective, and would hang this.
+        dist.barrier(_side)
+        dist.destroy_process_group()
+
+
+def from_all(value: T) -> list[T]:
+    """Return every rank's ``value``, on every rank."""
+    values = [value] * get_world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value, group=_side)
+    return values
+
+
+def to_main(value: T) -> list[T]:
+    """Return every rank's ``value`` on rank 0, and nothing on the others."""
+    if get_world_size() == 1:
+        return [value]
+    values = [value] * get_world_size() if get_rank() == 0 else None
+    dist.gather_object(value, values, dst=0, group=_side)
+    return values or []
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Do ``work`` on rank 0 as the others wait. All get its result, or raise its ``RunError``."""
+    if get_world_size() == 1:
+        return work()
+    outcome: list[Any] = [None]
+    if get_rank() == 0:
+        try:
+            outcome[0] = work()
+        except RunError as error:
+            outcome[0] = error
+    dist.broadcast_object_list(outcome, src=0, group=_side)
+    if isinstance(outcome[0], RunError):
+        raise outcome[0]
+    return outcome[0]

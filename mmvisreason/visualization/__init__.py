@@ -1,0 +1,5 @@
+"""Pictures of predictions."""
+
+from mmvisreason.visualization.detections import DrawDetections
+
+__all__ = ["DrawDetections"]
