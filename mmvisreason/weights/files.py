@@ -75,7 +75,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     try:
-        content = load_file(path) if is_safetensors else load_inert(path)
+        content: Any = load_file(path) if is_safetensors else load_inert(path)
     except Exception as error:  # A damaged pickle can fail in almost any way.
         raise InputError(
             f"{source} is not a readable checkpoint: it is damaged, cut short, another kind of "
