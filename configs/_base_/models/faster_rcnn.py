@@ -1,4 +1,5 @@
 # Faster R-CNN with an FPN and mmdet's settings.
+_base_ = "resnet_fpn.py"
 
 
 def _assigner(positive, negative, low_quality):
@@ -12,24 +13,11 @@ def _assigner(positive, negative, low_quality):
 
 
 model = dict(
-    type="FasterRCNN",
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        bgr_to_rgb=True,
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        pad_size_divisor=32,
-    ),
-    backbone=dict(
-        type="mmvisreason.ResNet",
-        depth=50,
-        frozen_stages=1,
-        norm_eval=True,
-        init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet50.tv_in1k"),
-    ),
-    neck=dict(type="FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
+    type="mmvisreason.BatchedRCNN",
+    data_preprocessor=dict(type="mmvisreason.ChannelsLastPreprocessor", valid_size_divisor=32),
+    neck=dict(type="mmvisreason.SparseFPN"),
     rpn_head=dict(
-        type="RPNHead",
+        type="mmvisreason.BatchedRPNHead",
         in_channels=256,
         feat_channels=256,
         anchor_generator=dict(
@@ -40,7 +28,7 @@ model = dict(
         loss_bbox=dict(type="L1Loss"),
     ),
     roi_head=dict(
-        type="StandardRoIHead",
+        type="mmvisreason.BatchedRoIHead",
         bbox_roi_extractor=dict(
             type="SingleRoIExtractor",
             roi_layer=dict(type="RoIAlign", output_size=7, sampling_ratio=0),

@@ -1,7 +1,7 @@
 _base_ = "faster_rcnn.py"
 
 model = dict(
-    type="MaskRCNN",
+    data_preprocessor=dict(pad_mask=True),
     roi_head=dict(
         mask_roi_extractor=dict(
             type="SingleRoIExtractor",

@@ -1,0 +1,63 @@
+"""The feature pyramid network, for detectors whose losses read few of its finest pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.models.necks import FPN
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmvisreason.models.rcnn.options import Options
+from mmvisreason.ops.sparse_conv import conv3x3_sparse_backward
+from mmvisreason.registry import MODELS
+
+_OPTIONS = Options("SparseFPN", "FPN")
+
+
+def _add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add `coarse`, enlarged to the nearest pixel, to (B, C, H, W) `fine`."""
+    batch, channels, height, width = coarse.shape
+    if fine.shape[2:] != (2 * height, 2 * width):
+        return fine + F.interpolate(coarse, size=fine.shape[2:]).to(fine.dtype)
+    # Broadcasting never writes the enlarged map, which CUDA's autocast would make float32.
+    blocks = fine.permute(0, 2, 3, 1).reshape(batch, height, 2, width, 2, channels)
+    total = blocks + coarse.permute(0, 2, 3, 1)[:, :, None, :, None]
+    return total.reshape(batch, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+
+
+@MODELS.register_module()
+class SparseFPN(FPN):
+    """mmdet's `FPN`, with its arguments and weights.
+
+    Three quarters of the pyramid's pixels are on its finest level, where only sampled anchors
+    and small RoIs leave a gradient. That level's output convolution skips the rest on the way
+    back. Under `torch.compile` it stays dense, to keep every shape fixed.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _OPTIONS.part("neck", self, add_extra_convs=False, upsample_cfg={"mode": "nearest"})
+        finest = self.fpn_convs[0]
+        _OPTIONS.require(not finest.with_norm, "norm_cfg")
+        _OPTIONS.require(not finest.with_activation, "act_cfg")
+        _OPTIONS.part("conv_cfg", finest.conv, nn.Conv2d)
+
+    def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Map the backbone's (B, C, H, W) stages to `num_outs` levels, finest first."""
+        levels: list[Tensor] = []
+        merged = None
+        for i in reversed(range(len(self.lateral_convs))):
+            lateral = self.lateral_convs[i](inputs[self.start_level + i])
+            merged = lateral if merged is None else _add_upsampled(lateral, merged)
+            del lateral
+            output = self.fpn_convs[i]
+            if i or torch.compiler.is_compiling():
+                levels.insert(0, output(merged))
+            else:
+                levels.insert(
+                    0, conv3x3_sparse_backward(merged, output.conv.weight, output.conv.bias)
+                )
+        while len(levels) < self.num_outs:
+            levels.append(levels[-1][:, :, ::2, ::2])
+        return tuple(levels)

@@ -1,0 +1,153 @@
+import pytest
+import torch
+import torchvision
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from mmvisreason.errors import InputError
+from mmvisreason.ops import transfer
+from tests.models.rcnn.support import as_stock, build, random_batch, small_config, step
+from tools.benchmarks.counters import count
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+def counted_step(cfg, objects, device="cpu"):
+    model = build(cfg).to(device)
+    step(model, random_batch(objects))  # Fills the caches.
+    batch = random_batch(objects)
+    with count(device) as counts:
+        step(model, batch)
+    return counts
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("images", "limit"), [(2, 10), (8, 16)])
+def test_host_waits(device, images, limit):
+    assert images <= counted_step(small_config(), [7] * images, device).waits <= limit
+
+
+def test_the_counter_sees_each_kind_of_wait_in_stock():
+    kinds = counted_step(as_stock(small_config()), [7, 7]).waits_by_kind
+    assert kinds["nms"] == 2
+    assert kinds["unique"] == 8
+    assert {"scalar read", "nonzero", "boolean indexing", "download", "blocking upload"} < set(
+        kinds
+    )
+
+
+def test_operator_calls_do_not_grow_with_the_objects():
+    cfg = small_config(changes={"neck.type": "FPN"})
+    assert counted_step(cfg, [100, 100]).operators == counted_step(cfg, [2, 2]).operators
+
+
+class OneDevice(TorchDispatchMode):
+    """Refuses host tensors beside `meta` ones, as CUDA would, except in an explicit copy."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
+        assert len({x.device for x in tensors}) <= 1, func
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_step_on_the_meta_device(monkeypatch, masks):
+    monkeypatch.setattr(transfer, "read", lambda *counts: [6] * len(counts))
+    monkeypatch.setattr(torchvision.ops, "nms", lambda boxes, scores, iou: scores.argsort()[:50])
+    model = build(small_config(masks)).to("meta")
+    with OneDevice():
+        terms = step(model, random_batch((3, 0)))
+    assert all(term.is_meta for term in terms.values())
+    assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_coordinates_stay_float32_under_autocast(device, dtype):
+    changes = {"test_cfg.rcnn.max_per_img": 50, "test_cfg.rpn.nms.iou_threshold": 0.99}
+    model = build(small_config(changes=changes)).to(device, memory_format=torch.channels_last)
+    model.rpn_head.rpn_reg.weight.data.zero_()
+    model.rpn_head.rpn_reg.bias.data.zero_()
+    batch = random_batch([4], shapes=[(64, 1333)])
+    with torch.autocast(device, dtype):
+        inputs, samples = model.data_preprocessor(batch, training=True).values()
+        losses = model.loss(inputs, samples)
+        features = model.extract_feat(inputs)
+        (proposals,) = model.rpn_head.predict(features, samples)
+        (found,) = model.roi_head.predict(features, [proposals], samples)
+    sum(losses.values()).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert features[0].dtype == dtype
+    outputs = [*losses.values(), proposals.bboxes, proposals.scores, found.bboxes, found.scores]
+    assert {output.dtype for output in outputs} == {torch.float32}
+    # With zero deltas the proposals are anchors, to a precision that no half type has here.
+    sizes = [level.shape[2:] for level in features]
+    anchors = torch.cat(model.rpn_head.prior_generator.grid_priors(sizes, device=device))
+    right = proposals.bboxes[:, 2]
+    right = right[(right > 1024) & (right < 1333)]
+    assert (right.frac() > 0.1).any()
+    assert (right[:, None] - anchors[:, 2]).abs().amin(1).max() < 1e-3
+
+
+@pytest.mark.parametrize("objects", [(0, 0), (2, 2)])
+def test_every_parameter_has_a_gradient_without_positives_or_proposals(objects):
+    changes = {
+        "train_cfg.rpn_proposal.min_bbox_size": 999,
+        "train_cfg.rcnn.sampler.add_gt_as_proposals": False,
+    }
+    model = build(small_config(changes=changes))
+    assert step(model, random_batch(objects))["loss_mask"] == 0
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+@pytest.mark.parametrize("where", [(slice(None),), (0, 0, -1, -1)])
+def test_non_finite_features_give_a_non_finite_loss(value, where):
+    def spoil(module, inputs, levels):
+        addend = torch.zeros_like(levels[0])
+        addend[where] = value
+        return (levels[0] + addend, *levels[1:])
+
+    model = build(small_config())
+    model.neck.register_forward_hook(spoil)
+    assert not step(model, random_batch((2, 3)))["loss"].isfinite()
+    with torch.no_grad():
+        results = model.eval().test_step(random_batch((1, 1)))
+    assert all(image.pred_instances.bboxes.isfinite().all() for image in results)
+
+
+@pytest.mark.slow
+def test_the_static_part_compiles_whole_and_keeps_its_results():
+    plain, compiled = build(small_config()), build(small_config())
+    compiled.compile_static(backend="aot_eager", fullgraph=True, dynamic=False)
+    terms = []
+    for model in (plain, compiled):
+        torch.manual_seed(0)
+        terms.append(dict(step(model, random_batch((2, 3)))))
+    torch.testing.assert_close(*terms)
+    assert plain.state_dict().keys() == compiled.state_dict().keys()
+    for a, b in zip(plain.parameters(), compiled.parameters(), strict=True):
+        assert (a.grad - b.grad).norm() <= 1e-4 * b.grad.norm()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "stock"),
+    [
+        ("neck.add_extra_convs", True, "FPN"),
+        ("neck.norm_cfg", dict(type="BN"), "FPN"),
+        ("rpn_head.num_convs", 2, "RPNHead"),
+        ("rpn_head.loss_cls.type", "FocalLoss", "RPNHead"),
+        ("train_cfg.rpn.sampler.neg_pos_ub", 3, "RPNHead"),
+        ("train_cfg.rcnn.assigner.gt_max_assign_all", False, "StandardRoIHead"),
+        ("train_cfg.rcnn.sampler.type", "OHEMSampler", "StandardRoIHead"),
+        ("roi_head.bbox_head.loss_bbox.type", "GIoULoss", "StandardRoIHead"),
+        ("roi_head.mask_roi_extractor.roi_layer.aligned", False, "StandardRoIHead"),
+        ("test_cfg.rcnn.nms.type", "soft_nms", "StandardRoIHead"),
+        ("test_cfg.rcnn.nms.class_agnostic", True, "StandardRoIHead"),
+        ("test_cfg.rcnn.mask_thr_binary", -1, "StandardRoIHead"),
+        ("data_preprocessor.boxtype2tensor", False, "DetDataPreprocessor"),
+    ],
+)
+def test_other_options_name_the_stock_class(key, value, stock):
+    with pytest.raises(InputError, match=f"mmdet's '{stock}'"):
+        build(small_config(changes={key: value}))
