@@ -1,13 +1,13 @@
 """The arguments and behaviour that every backbone shares."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
 import torch
 from mmcv.cnn import build_norm_layer
 from mmengine.model import BaseModule
-from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
 from torch.utils.checkpoint import checkpoint
 
 from mmvisreason.errors import InputError
@@ -27,6 +27,8 @@ class Backbone(BaseModule):
         with_cp: Recompute each block in the backward pass, to save memory.
         init_cfg: ``dict(type='Pretrained', checkpoint=...)`` with a path or ``hf://REPO``.
     """
+
+    stem: Any  # Maps the images to the first stage's input.
 
     def __init__(
         self,
@@ -60,13 +62,17 @@ class Backbone(BaseModule):
         if not condition:
             raise InputError(f"{type(self).__name__}: {fix}.")
 
+    def require_choice(self, name: str, value: object, choices: Collection) -> None:
+        """Refuse an argument that is not among ``choices``."""
+        self.require(value in list(choices), f"{name}={value!r} must be one of {list(choices)}")
+
     def make_norm(self, channels: int) -> nn.Module:
         """Build one norm layer of ``norm_cfg``."""
         return build_norm_layer(self.norm_cfg, channels)[1]
 
     def parts(self, stage: int) -> Iterable[nn.Module]:
-        """Return the modules of ``stage``, or of the stem for -1."""
-        raise NotImplementedError
+        """Return the modules of ``stage`` in the order that they run, or the stem's for -1."""
+        return [self.stem] if stage < 0 else getattr(self, f"stage{stage}")
 
     def frozen_parts(self) -> list[nn.Module]:
         """Return what must not train: frozen stages, and those past the last output."""
@@ -106,7 +112,7 @@ class Backbone(BaseModule):
             part.eval()
         if self.norm_eval:
             for module in self.modules():
-                if isinstance(module, _BatchNorm):
+                if isinstance(module, _NormBase):
                     module.eval()
         return self
 
@@ -115,3 +121,12 @@ class Backbone(BaseModule):
         if self.with_cp and torch.is_grad_enabled():
             return checkpoint(block, *inputs, use_reentrant=False)
         return block(*inputs)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        x, outputs = self.stem(images), []
+        for stage in range(self.out_indices[-1] + 1):
+            for block in self.parts(stage):
+                x = self.run_block(block, x)
+            if stage in self.out_indices:
+                outputs.append(x)
+        return tuple(outputs)

@@ -80,7 +80,11 @@ class BottleneckNet(Backbone):
             dilation of the stage before.
         eca, se: Add that attention to each branch.
         style: Only ``'pytorch'``: the 3×3 convolution carries the stride.
+        extra_width: Added to each block's inner width, and four times to its output. 8 gives
+            the RLA paper's control, which is as wide as RLA-ResNet and has no recurrence.
     """
+
+    block_type = Bottleneck
 
     def __init__(
         self,
@@ -94,17 +98,18 @@ class BottleneckNet(Backbone):
         eca: bool = False,
         se: bool = False,
         style: str = "pytorch",
+        extra_width: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_stages, **kwargs)
-        self.require(depth in STAGE_BLOCKS, f"depth={depth} must be one of {list(STAGE_BLOCKS)}")
+        self.require_choice("depth", depth, STAGE_BLOCKS)
         self.require(style == "pytorch", f"style={style!r} is not implemented; use 'pytorch'")
         self.require(
             1 <= num_stages <= min(4, len(strides), len(dilations)),
             f"num_stages={num_stages} must be at most 4, with a stride and a dilation for each",
         )
         self.stage_blocks = STAGE_BLOCKS[depth][:num_stages]
-        self.base_channels = base_channels
+        self.base_channels, self.extra_width = base_channels, extra_width
         self.groups, self.width_per_group = groups, width_per_group
         self.strides, self.dilations = strides, dilations
         self.with_eca, self.with_se = eca, se
@@ -113,10 +118,12 @@ class BottleneckNet(Backbone):
 
     def make_stage(self, stage: int, side_channels: int = 0) -> nn.Sequential:
         """Build the blocks of ``stage``."""
-        planes = self.base_channels * 2**stage
-        first_channels = 2 * planes if stage else planes
+        before, planes = (
+            self.base_channels * 2**s // 2 + self.extra_width for s in (stage, stage + 1)
+        )
+        first_channels = 4 * before if stage else self.base_channels
         blocks = [
-            Bottleneck(
+            self.block_type(
                 4 * planes if index else first_channels,
                 planes * self.width_per_group // 64 * self.groups,
                 4 * planes,
@@ -157,12 +164,3 @@ class ResNet(BottleneckNet):
 
     def parts(self, stage: int) -> Iterable[nn.Module]:
         return [self.conv1, self.bn1] if stage < 0 else getattr(self, f"layer{stage + 1}")
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        x, outputs = self.stem(images), []
-        for stage in range(self.out_indices[-1] + 1):
-            for block in self.parts(stage):
-                x = self.run_block(block, x)
-            if stage in self.out_indices:
-                outputs.append(x)
-        return tuple(outputs)

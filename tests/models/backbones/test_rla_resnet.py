@@ -43,7 +43,8 @@ def literal_forward(net, images):
             if block.stride == 2:
                 h = F.avg_pool2d(h, 2, ceil_mode=True)
             z = dict(output=x, branch=y, shortcut=p)[net.tap]
-            h = net.recurrent_convs[s](net.stage_bns[s][b](h + net.conv_outs[s](z)).tanh())
+            h = net.stage_bns[s][b](h + net.conv_outs[s](z)).tanh()
+            h = F.conv2d(h, net.recurrent_convs[s].weight, padding=1)
         outputs.append(x)
     return outputs
 
@@ -68,7 +69,7 @@ def test_the_authors_classifier_file_gives_the_authors_outputs(shared, tmp_path,
     load_model(model, read_checkpoint(tmp_path / "w.pth.tar"))
     states = {}
     for stage, conv in enumerate(model.backbone.recurrent_convs):
-        conv.register_forward_hook(lambda _, __, h, stage=stage: states.update({f"h{stage}": h}))
+        conv.register_forward_hook(lambda _, __, h, stage=stage: states.update({f"h{stage}": h[0]}))
     for dtype in (torch.float32, torch.float64):
         with torch.no_grad():
             stages = model.to(dtype).backbone(vector.images.to(dtype))

@@ -15,7 +15,7 @@ from mmvisreason.weights import Checkpoint, backbone_state, load_state
 if TYPE_CHECKING:
     from mmvisreason.models.backbones.rla.resnet import RLAResNet
 
-_UNTRAINED = re.compile(r"^(conv_outs|recurrent_convs|stage_bns|bn2)\.|\.(eca|se)\.")
+_UNTRAINED = re.compile(r"conv_out|recurrent_conv|stage_bns|bn_rla|^bn2\.|\.(eca|se)\.")
 _TANH_INPUT_RMS = 0.5  # Well inside tanh's slope, with room for photographs' heavier tails.
 _PROBE_SIDE = 128
 
@@ -48,7 +48,8 @@ def _calibrate(net: "RLAResNet") -> None:
     def measure(norm: _BatchNorm, inputs: tuple[Tensor]) -> None:
         norm.get_buffer("running_var").fill_(inputs[0].square().mean() / _TANH_INPUT_RMS**2)
 
-    norms = [norm for norm in net.stage_bns.modules() if isinstance(norm, _BatchNorm)]
+    updates = net.updates(range(net.num_stages))
+    norms = [update.norm for update in updates if isinstance(update.norm, _BatchNorm)]
     hooks = [norm.register_forward_pre_hook(measure) for norm in norms]
     was_training = net.training
     net.eval().forward(_probe_images().to(net.conv1.weight))
@@ -69,7 +70,7 @@ def start_from_resnet(net: "RLAResNet", checkpoint: Checkpoint) -> None:
     state = backbone_state(replace(checkpoint, state=renamed), own)
     for key, value in state.items():
         if re.fullmatch(r"stages\.\d+\.\d+\.conv1\.weight", key):
-            state[key] = F.pad(value, (0, 0, 0, 0, 0, net.hidden_channels))
+            state[key] = F.pad(value, (0, 0, 0, 0, 0, net.side_channels))
     load_state(net, state, checkpoint.source, fresh=set(filter(_UNTRAINED.search, own)))
     for stage in net.stages:
         for block in stage:
@@ -77,6 +78,7 @@ def start_from_resnet(net: "RLAResNet", checkpoint: Checkpoint) -> None:
                 gate.set_half_open()
                 for parameter in block.bn3.parameters():
                     parameter.mul_(2)
-    for projection in net.conv_outs:
+    updates = net.updates(range(net.num_stages))
+    for projection in dict.fromkeys(update.projection for update in updates):
         nn.init.normal_(projection.weight, std=projection.in_channels**-0.5)
     _calibrate(net)
