@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,29 @@ def shared():
     if not path.is_dir():
         pytest.skip(f"no vectors or real data at {path}: set MMVISREASON_SHARED")
     return path
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A tiny COCO-format folder. Tests that edit it take `own_scenes`."""
+    from mmvisreason.datasets.scenes import write_scenes
+
+    root = tmp_path_factory.mktemp("generated scenes")
+    write_scenes(root, "train", 8, seed=0)
+    write_scenes(root, "val", 5, seed=1)
+    return root
+
+
+@pytest.fixture
+def own_scenes(scenes, tmp_path):
+    return Path(shutil.copytree(scenes, tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The work directory of a short run of the tiny model."""
+    from tests.runs import train
+
+    work_dir = tmp_path_factory.mktemp("trained")
+    train(scenes, work_dir, {"train_cfg.max_epochs": 3})
+    return work_dir

@@ -6,24 +6,13 @@ from typing import Any
 import torch
 from mmdet.models.necks import FPN
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mmvisreason.models.rcnn.options import Options
 from mmvisreason.ops.sparse_conv import conv3x3_sparse_backward
+from mmvisreason.ops.upsample import add_upsampled
 from mmvisreason.registry import MODELS
 
 _OPTIONS = Options("SparseFPN", "FPN")
-
-
-def _add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
-    """Add `coarse`, enlarged to the nearest pixel, to (B, C, H, W) `fine`."""
-    batch, channels, height, width = coarse.shape
-    if fine.shape[2:] != (2 * height, 2 * width):
-        return fine + F.interpolate(coarse, size=fine.shape[2:]).to(fine.dtype)
-    # Broadcasting never writes the enlarged map, which CUDA's autocast would make float32.
-    blocks = fine.permute(0, 2, 3, 1).reshape(batch, height, 2, width, 2, channels)
-    total = blocks + coarse.permute(0, 2, 3, 1)[:, :, None, :, None]
-    return total.reshape(batch, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
 @MODELS.register_module()
@@ -49,7 +38,7 @@ class SparseFPN(FPN):
         merged = None
         for i in reversed(range(len(self.lateral_convs))):
             lateral = self.lateral_convs[i](inputs[self.start_level + i])
-            merged = lateral if merged is None else _add_upsampled(lateral, merged)
+            merged = lateral if merged is None else add_upsampled(lateral, merged)
             del lateral
             output = self.fpn_convs[i]
             if i or torch.compiler.is_compiling():

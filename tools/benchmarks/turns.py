@@ -1,0 +1,113 @@
+"""Let several programs run by turns, so that a drifting machine slows them all alike.
+
+Each is an unmodified command in its own process, with its own allocator and peak memory. It
+reports after a number of steps and then sleeps, loader workers included, until its next turn.
+"""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.hooks import Hook
+
+from tools.benchmarks.counters import count
+
+_PIPE_VARIABLE = "BENCHMARK_PIPE"
+
+
+class Player:
+    """The benchmark's handle on one program."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
+        self._log = log
+        reading, writing = os.pipe()
+        with log.open("w") as output:
+            self._process = subprocess.Popen(
+                command,
+                env={**os.environ, **env, _PIPE_VARIABLE: str(writing)},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[writing],
+                start_new_session=True,
+            )
+        os.close(writing)
+        self._reports = os.fdopen(reading)
+
+    def wait(self) -> dict[str, float]:
+        """Return the program's next report, and put it to sleep. The first says it is ready."""
+        line = self._reports.readline()
+        if not line:
+            raise RuntimeError(
+                f"A program ended before its turn did:\n{self._log.read_text()[-3000:]}"
+            )
+        os.killpg(self._process.pid, signal.SIGSTOP)
+        return json.loads(line)
+
+    def play(self, steps: int, counting: bool = False) -> dict[str, float]:
+        """Run ``steps`` steps. Return seconds, images and peak bytes, or the last step's counts."""
+        os.killpg(self._process.pid, signal.SIGCONT)
+        os.write(self._process.stdin.fileno(), f"{steps} {int(counting)}\n".encode())  # type: ignore[union-attr]
+        return self.wait()
+
+    def close(self) -> None:
+        """End the program."""
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+        self._reports.close()
+
+
+class Turns(Hook):
+    """The program's side: an MMEngine hook, or two calls around each step of another loop."""
+
+    priority = "LOWEST"
+
+    def __init__(self) -> None:
+        self._gpu = torch.cuda.is_available()
+        self._left: int | None = None
+        self._stack = ExitStack()
+
+    def _end_turn(self, report: dict[str, float]) -> None:
+        os.write(int(os.environ[_PIPE_VARIABLE]), json.dumps(report).encode() + b"\n")
+        self._left, self._counting = map(int, input().split())
+        self._images, self._start = 0, time.perf_counter()
+
+    def before_step(self) -> None:
+        """Call once the batch is loaded."""
+        if self._left is None:
+            self._end_turn({})
+        if self._counting:
+            self._counts = self._stack.enter_context(count("cuda" if self._gpu else "cpu"))
+
+    def after_step(self, images: int) -> None:
+        """Call once the step is logged."""
+        self._stack.close()
+        self._images += images
+        self._left = (self._left or 0) - 1
+        if self._left:
+            return
+        if self._counting:
+            self._end_turn(dict(waits=self._counts.waits, operators=self._counts.operators))
+            return
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        if self._gpu:
+            torch.cuda.synchronize()
+            peak = torch.cuda.max_memory_allocated()
+        self._end_turn(
+            dict(seconds=time.perf_counter() - self._start, images=self._images, peak=peak)
+        )
+
+    def _before_iter(self, runner: Any, **_: Any) -> None:
+        self.before_step()
+
+    def _after_iter(self, runner: Any, data_batch: Any, **_: Any) -> None:
+        self.after_step(len(data_batch["inputs"]))
