@@ -88,24 +88,30 @@ def paste_rles(
     x = start[mask, 0] + place
     excess = _lines(knots.mT, mask, x, origin[:, 0], pitch[:, 0]).sub_(threshold)
     inside = excess >= 0
-    column, piece = (inside[:, 1:] != inside[:, :-1]).nonzero().unbind(1)
-    above, below = excess[column, piece], excess[column, piece + 1]
-    mask = mask[column]
-    crossing = origin[mask, 1] + (piece + above / (above - below)) * pitch[mask, 1]
+    column, piece = (inside[:, 1:] ^ inside[:, :-1]).nonzero().unbind(1)
+    knot = column * excess.shape[1] + piece
+    above, below = excess.take(knot), excess.take(knot + 1)
+    mask = mask.take(column)
+    crossing = origin[:, 1].take(mask) + (piece + above / (above - below)) * pitch[:, 1].take(mask)
     y = torch.where(above < 0, crossing.ceil(), crossing.floor() + 1).long()
-    y = y.clamp(start[mask, 1], stop[mask, 1])
+    y = y.clamp(start[:, 1].take(mask), stop[:, 1].take(mask))
     # Each mask gets a stretch of one number line, with room for a change after its last pixel.
-    changes = mask * (height * width + 1) + x[column] * height + y
+    changes = mask * (height * width + 1) + x.take(column) * height + y
     return _encode(changes.cpu().numpy(), len(masks), height, width)
 
 
 def _encode(changes: np.ndarray, count: int, height: int, width: int) -> list[dict[str, Any]]:
     pixels = height * width
     changes, repeats = np.unique(changes, return_counts=True)
-    mask, position = np.divmod(changes[repeats % 2 == 1], pixels + 1)  # Two in one place cancel.
-    mask, position = mask[position < pixels], position[position < pixels]
+    changes = changes[repeats % 2 == 1]  # Two changes in one place cancel.
+    starts = np.arange(count) * (pixels + 1)
+    bounds = np.sort(
+        np.concatenate([starts, changes[changes % (pixels + 1) < pixels], starts + pixels])
+    )
+    lengths = np.diff(bounds).astype(np.uint32)
+    firsts, lasts = np.searchsorted(bounds, [starts, starts + pixels]).tolist()
     runs = [
-        {"size": [height, width], "counts": np.diff(own, prepend=0, append=pixels)}
-        for own in np.split(position, np.searchsorted(mask, np.arange(1, count)))
+        {"size": [height, width], "counts": lengths[first:last]}
+        for first, last in zip(firsts, lasts, strict=True)
     ]
     return coco_mask.frPyObjects(runs, height, width)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmvisreason.ops import transfer
+from mmvisreason.ops.linear import linear_backward
 from mmvisreason.ops.pyramid import neighbours
 
 _MAX_DENSITY = 0.6  # Beyond this share of pixels, gathering costs more than it saves.
@@ -49,8 +50,9 @@ class _SparseBackward(torch.autograd.Function):
             pixels.flatten().tensor_split(_CHUNKS), around.tensor_split(_CHUNKS), strict=True
         ):
             patches = grad_rows.index_select(0, near.flatten()).view(len(own), len(kernel))
-            grad_x.index_put_((own,), (patches @ kernel).to(x.dtype))
-            grad_kernel += patches.T @ x_rows.index_select(0, own)
+            by_x, by_kernel = linear_backward(patches, x_rows.index_select(0, own), kernel)
+            grad_x.index_put_((own,), by_x.to(x.dtype))
+            grad_kernel += by_kernel
         return (
             grad_x.view(batch, height, width, channels).permute(0, 3, 1, 2),
             grad_kernel.view(3, 3, -1, channels).permute(2, 3, 0, 1).flip(2, 3),

@@ -4,6 +4,7 @@ import torchvision
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from mmvisreason.ops.linear import linear, linear_backward
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.ops.roi_align import roi_align
 from mmvisreason.ops.sparse_conv import conv3x3_sparse_backward
@@ -57,6 +58,16 @@ def test_patches_are_those_of_a_padded_convolution():
     expected = unfolded.unflatten(1, (5, 9)).permute(0, 3, 2, 1).flatten(2)
     cells = torch.arange(expected.shape[1]).expand(2, -1)
     assert_same_function(Pyramid.of(levels).patches(cells), expected, levels)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 50])
+def test_linear_and_its_backward_are_the_plain_products(rows):
+    torch.manual_seed(0)
+    x, weight, bias = (torch.randn(s, requires_grad=True) for s in [(rows, 20), (6, 20), (6,)])
+    grad = torch.randn(rows, 6)
+    inputs = (x, weight, bias)
+    assert_same_function(linear(*inputs), F.linear(*inputs), inputs, grad)
+    assert_close(linear_backward(grad, x, weight), (grad @ weight, grad.T @ x))
 
 
 @pytest.mark.parametrize("density", [0, 0.04, 1])

@@ -19,6 +19,7 @@ from typing import Any
 
 import torch
 
+from mmvisreason.catalog import find_config
 from mmvisreason.files import write_json
 from mmvisreason.launch.device import cores_per_rank, resolve_precision, select_device
 from tools.benchmarks.turns import Player
@@ -81,7 +82,7 @@ def _config(entry: Entry, model: str, batch: int, data: Path, folder: Path) -> s
         train_cfg=dict(max_epochs=1000, val_interval=1000),
         default_hooks=dict(checkpoint=dict(interval=1000)),
     )
-    base = f"mmvisreason::{'resnet' if entry.backbone == 'r50' else 'rla'}/{model}_{entry.backbone}_coco.py"
+    base = str(find_config(f"{model}_{entry.backbone}_coco"))
     if entry.program == "mmdet":
         base = f"mmdet::{model}/{model.replace('_', '-')}_r50_fpn_1x_coco.py"
         located, truth = dict(data_root=str(data)), str(data / "annotations/instances_val2017.json")
@@ -147,7 +148,8 @@ def run_contest(
 def table(rows: list[dict[str, Any]]) -> str:
     """Format the rows for the docs."""
     lines = [
-        "| Model | Contest | Batch | Program | Images/s | Ratio (range) | Peak GiB | Waits | Operators |",
+        "| Model | Contest | Batch | Program | Images/s | Ratio (range) | Peak GiB "
+        "| Waits | Operators |",
         "|---|---|--:|---|--:|--:|--:|--:|--:|",
     ]
     for row in rows:

@@ -26,7 +26,7 @@ def spread_scores(classifier: nn.Linear, run: Callable[[], object]) -> None:
 
 
 def write_detector(config: str, image: Path, path: Path) -> None:
-    """Save a shipped config's model with an ImageNet backbone and the same heads for any backbone."""
+    """Save a shipped config's model, with an ImageNet backbone and seeded, untrained heads."""
     from mmdet.apis import inference_detector
 
     model = init_model(config)

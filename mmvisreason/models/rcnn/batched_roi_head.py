@@ -24,6 +24,7 @@ from mmvisreason.models.rcnn.detections import select_detections
 from mmvisreason.models.rcnn.options import Options
 from mmvisreason.models.rcnn.targets import Examples, draw_examples
 from mmvisreason.ops import ragged, transfer
+from mmvisreason.ops.linear import linear
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.ops.roi_align import roi_align, roi_levels
 from mmvisreason.registry import MODELS
@@ -59,7 +60,10 @@ class BatchedRoIHead(StandardRoIHead):
         _OPTIONS.part("roi_head", self, with_bbox=True, with_shared_head=False)
         head = self.bbox_head
         kinds = (ConvFCBBoxHead, Shared2FCBBoxHead, Shared4Conv1FCBBoxHead)
-        _OPTIONS.part("bbox_head", head, *kinds, with_cls=True, with_reg=True)
+        _OPTIONS.part("bbox_head", head, *kinds, with_cls=True, with_reg=True, with_avg_pool=False)
+        _OPTIONS.part(
+            "bbox_head", head, num_cls_convs=0, num_cls_fcs=0, num_reg_convs=0, num_reg_fcs=0
+        )
         softmax = {"use_sigmoid": False, "reduction": "mean"}
         _OPTIONS.part("bbox_head.loss_cls", head.loss_cls, CrossEntropyLoss, **softmax)
         _OPTIONS.regression("bbox_head", head)
@@ -78,10 +82,20 @@ class BatchedRoIHead(StandardRoIHead):
         if self.with_mask:
             mask_branch.check(_OPTIONS, self.mask_head, self.train_cfg, self.test_cfg)
 
+    def shared_features(self, features: Tensor) -> Tensor:
+        """Run the box head's shared layers: (R, C, h, w) to the (R, D) input of its predictors."""
+        for conv in self.bbox_head.shared_convs:
+            features = conv(features)
+        features = features.flatten(1)
+        for layer in self.bbox_head.shared_fcs:
+            features = linear(features, layer.weight, layer.bias).relu()
+        return features
+
     def _bbox_forward(self, x: Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
         """Return `bbox_feats` of (R, 5) RoIs, and float32 `cls_score` and `bbox_pred`."""
         features = pool(self.bbox_roi_extractor, x, rois)
-        logits, deltas = self.bbox_head(features)
+        shared = self.shared_features(features)
+        logits, deltas = self.bbox_head.fc_cls(shared), self.bbox_head.fc_reg(shared)
         return {"cls_score": logits.float(), "bbox_pred": deltas.float(), "bbox_feats": features}
 
     def sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Examples, Tensor]:

@@ -16,6 +16,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.models.rcnn.detections import to_original
 from mmvisreason.models.rcnn.options import Options
 from mmvisreason.ops import transfer
+from mmvisreason.ops.linear import linear
 from mmvisreason.ops.mask_targets import mask_coverage
 from mmvisreason.ops.paste import paste_bitmaps, paste_rles
 from mmvisreason.ops.rect_masks import rectangles_of
@@ -50,7 +51,7 @@ def own_class_logits(head: FCNMaskHead, features: Tensor, labels: Tensor) -> Ten
     channels, scale = head.upsample.weight.shape[1:3]
     kernel = head.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2)
     cells = features.permute(0, 2, 3, 1).flatten(0, 2)
-    pixels = F.linear(cells, kernel, head.upsample.bias.repeat(scale**2)).relu_()
+    pixels = linear(cells, kernel, head.upsample.bias.repeat(scale**2)).relu()
     if head.class_agnostic:
         labels = torch.zeros_like(labels)
     weight = head.conv_logits.weight.flatten(1).index_select(0, labels)

@@ -13,7 +13,9 @@ VARIANT = {
     "train_cfg.rcnn": dict(pos_weight=3.0, soft_mask_target=True),
     "train_cfg.rcnn.assigner.ignore_iof_thr": 0.5,
     "rpn_head.loss_bbox": dict(type="SmoothL1Loss", beta=0.1),
-    "roi_head.bbox_head.reg_class_agnostic": True,
+    "roi_head.bbox_head": dict(
+        type="Shared4Conv1FCBBoxHead", conv_out_channels=8, reg_class_agnostic=True
+    ),
     "roi_head.bbox_roi_extractor.roi_layer.sampling_ratio": 2,
     "roi_head.mask_head": dict(
         class_agnostic=True, loss_mask=dict(type="CrossEntropyLoss", use_mask=True, loss_weight=2.0)
