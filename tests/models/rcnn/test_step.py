@@ -1,6 +1,8 @@
 import pytest
 import torch
 import torchvision
+from mmengine.dataset import pseudo_collate
+from mmengine.runner import Runner
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -151,3 +153,23 @@ def test_the_static_part_compiles_whole_and_keeps_its_results():
 def test_other_options_name_the_stock_class(key, value, stock):
     with pytest.raises(InputError, match=f"mmdet's '{stock}'"):
         build(small_config(changes={key: value}))
+
+
+def test_the_stock_runner_trains_every_part(tmp_path):
+    batch = random_batch((2, 0, 3, 1))
+    images = [dict(zip(batch, image, strict=True)) for image in zip(*batch.values(), strict=True)]
+    model = build(small_config())
+    before = [parameter.clone() for parameter in model.parameters()]
+    model.init_weights = lambda: None
+    Runner(
+        model,
+        str(tmp_path),
+        train_dataloader=torch.utils.data.DataLoader(images, 2, collate_fn=pseudo_collate),
+        train_cfg=dict(by_epoch=True, max_epochs=1),
+        optim_wrapper=dict(optimizer=dict(type="SGD", lr=0.01)),
+        default_scope=None,
+        log_level="ERROR",
+    ).train()
+    for old, (name, new) in zip(before, model.named_parameters(), strict=True):
+        assert new.isfinite().all(), name
+        assert not torch.equal(old, new.cpu()), name
