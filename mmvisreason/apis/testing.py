@@ -41,6 +41,10 @@ def test(
     with joined() as device:
         weights = on_main(lambda: read_checkpoint(checkpoint))
         notes = set_data(cfg, ["test"], device, data_root, weights.classes)
+        if weights.classes is None:
+            notes.append(
+                f"{checkpoint} names no classes, so its labels are taken in the order above."
+            )
         start.drop_pretrained(cfg)
         precision = resolve_precision(precision or "fp32", device)
         runtime.set_scoring(cfg, "test", precision, full_masks=bool(draw or out))

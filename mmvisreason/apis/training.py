@@ -42,7 +42,7 @@ def train(
         resumed = checkpoint if earlier else None
 
         splits = ["train", "val"] if validate and cfg.get("val_dataloader") else ["train"]
-        notes = set_data(cfg, splits, device, data_root, resumed and resumed.classes)
+        notes = set_data(cfg, splits, device, data_root, resumed.classes if resumed else None)
         notes += (
             start.start_from_run(cfg, resumed) if resumed else start.start_fresh(cfg, pretrained)
         )

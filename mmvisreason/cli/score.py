@@ -23,6 +23,8 @@ def run(args: Namespace) -> None:
     if args.out and args.out.resolve() in (args.truth.resolve(), args.results.resolve()):
         raise InputError(f"--out {args.out} would overwrite an input. Name another file.")
     truth = read_coco(args.truth)
+    for remark in truth.remarks:
+        truth.log(remark)
     scores = score(truth, read_results(args.results, truth, args.metric), args.metric)
     print(scores)
     if args.out:

@@ -29,11 +29,11 @@ def some(values: Iterable[object], limit: int = 5) -> str:
     return ", ".join(items[:limit]) + more
 
 
-def look_up(ids: Sequence[Id], index: Mapping[int | str, int]) -> np.ndarray:
+def look_up(ids: Sequence[Id], index: Mapping[Any, int]) -> np.ndarray:
     """Return the position of each id, or -1."""
     return np.array(
         [index[i] if i in index else index.get(canonical(i), -1) for i in ids], np.int64
-    )  # type: ignore[index]
+    )
 
 
 class CocoFile:
@@ -46,10 +46,12 @@ class CocoFile:
         image_of, category_of: (objects,) positions in the above.
         boxes: (objects, 4) x, y, width and height in pixels.
         areas, crowd, ignored: (objects,).
+        remarks: What was filled in, for the log.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.remarks: list[str] = []
         document = read_records(path, Document, "a COCO annotation file")
         images, objects = document.images, document.annotations
         if not images:
@@ -65,13 +67,13 @@ class CocoFile:
         self.boxes = np.array([item.bbox for item in objects], np.float64).reshape(-1, 4)
         self.crowd = np.array([bool(item.iscrowd) for item in objects], bool)
         self.ignored = np.array([bool(item.ignore) for item in objects], bool)
-        self._masks = b"".join([item.segmentation for item in objects])  # type: ignore[misc]
+        self._masks = b"".join([item.segmentation for item in objects])
         self._mask_starts = np.cumsum([0, *(len(item.segmentation) for item in objects)])
         self._check_boxes()
         self.areas = np.array([item.area or 0 for item in objects], np.float64)
         self._fill_areas()
         if absent := sum(item.iscrowd is None for item in objects):
-            self.log(f"{absent} objects have no `iscrowd` and count as single objects")
+            self.remarks.append(f"{absent} objects have no `iscrowd` and count as single ones")
         self._by_image = np.argsort(self.image_of, kind="stable")
         self._image_starts = np.searchsorted(self.image_of[self._by_image], range(len(images) + 1))
 
@@ -189,7 +191,7 @@ class CocoFile:
             area = mask_tools.area(self.rle(item)) if has_mask else self.boxes[item, 2:].prod()
             self.areas[item] = area
         if absent:
-            self.log(f"{len(absent)} objects have no `area`, so it comes from their mask or box")
+            self.remarks.append(f"{len(absent)} objects have no `area`; their mask or box gives it")
 
 
 @lru_cache(maxsize=4)

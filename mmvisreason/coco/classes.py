@@ -1,7 +1,6 @@
 """Match a model's classes to a file's categories, by name. Label i is always ``classes[i]``."""
 
 import difflib
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,8 +14,10 @@ def _nearest(name: str, candidates: Sequence[str]) -> str:
     return f" Did you mean {folded[near[0]]!r} for {name!r}?" if near else ""
 
 
-def check_classes(file: CocoFile, classes: Sequence[str], *, training: bool, subset: bool) -> None:
+def check_classes(file: CocoFile, classes: Sequence[str], *, training: bool, subset: bool) -> dict[str, int]:
     """Stop where ``classes`` and the file disagree by more than can be meant.
+
+    Returns the number of objects in each category that is left out.
 
     Args:
         training: Every class must be a category. A validation file may omit some, as labelling
@@ -26,7 +27,7 @@ def check_classes(file: CocoFile, classes: Sequence[str], *, training: bool, sub
     counts, wanted = file.instance_counts(), set(classes)
     absent = [name for name in classes if name not in counts]
     spare = [name for name in counts if name not in wanted]
-    left_out = [name for name in spare if counts[name]]
+    left_out = {name: counts[name] for name in spare if counts[name]}
     if (absent and (training or left_out)) or (left_out and not subset):
         file.refuse(
             "its categories do not match the classes. "
@@ -36,11 +37,9 @@ def check_classes(file: CocoFile, classes: Sequence[str], *, training: bool, sub
             "Use the same names in all files, and in `metainfo.classes` if the config has it; "
             "that key can also choose a subset"
         )
-    if left_out:
-        total = sum(counts[name] for name in left_out)
-        file.log(f"leaving out {total} objects of {some(left_out)}", logging.WARNING)
     if not any(counts.get(name) for name in classes) and (training or len(file.boxes)):
         file.refuse(f"it has no object of {some(classes)}. Check the file and the classes")
+    return left_out
 
 
 def labels_of(file: CocoFile, classes: Sequence[str]) -> np.ndarray:

@@ -35,8 +35,8 @@ class Annotation(Struct, gc=False):
     bbox: Box
     id: Id | None = None
     area: float | None = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
     segmentation: Raw = ABSENT  # Most of a file, so it is parsed only where it is read.
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import msgspec
-import numpy as np
 from hotcoco import mask as mask_tools
 
 Segmentation = list[list[float]] | dict[str, Any]
@@ -20,20 +19,15 @@ class _RunLengths(msgspec.Struct):
 _decoder = msgspec.json.Decoder(list[list[float]] | _RunLengths | None, strict=False)
 
 
-def _covered_pixels(counts: str | list[int]) -> int:
-    """Sum run lengths. A string has 5 bits a character and, from the fourth run, differences."""
+def _fit_in(counts: str | list[int], pixels: int) -> bool:
+    """Tell whether run lengths are sound and cover at most ``pixels``."""
     if isinstance(counts, list):
-        return sum(counts) if min(counts, default=0) >= 0 else -1
-    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48
-    ends = np.flatnonzero(codes & 0x20 == 0)
-    if not len(ends) or ends[-1] != len(codes) - 1 or codes.min() < 0 or codes.max() > 63:
-        return -1
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    digits = np.where(codes & 0x30 == 0x10, (codes & 0x1F) - 32, codes & 0x1F)
-    places = np.arange(len(codes)) - np.repeat(starts, ends - starts + 1)
-    runs = np.add.reduceat(digits << 5 * places, starts)
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return int(runs.sum()) if runs.min() >= 0 else -1
+        return min(counts, default=0) >= 0 and sum(counts) <= pixels
+    try:
+        mask_tools.rle_from_string(counts, 1, pixels)
+    except ValueError:
+        return False
+    return True
 
 
 def parse_segmentation(text: Any, height: int, width: int) -> Segmentation | None:
@@ -48,7 +42,7 @@ def parse_segmentation(text: Any, height: int, width: int) -> Segmentation | Non
     if isinstance(value, _RunLengths):
         if value.size != (height, width):
             raise ValueError(f"has size {list(value.size)} on an image of {[height, width]}")
-        if _covered_pixels(value.counts) != height * width:
+        if not _fit_in(value.counts, height * width) or _fit_in(value.counts, height * width - 1):
             raise ValueError("has run lengths that do not add up to the image")
         return dict(size=[height, width], counts=value.counts)
     if not value:

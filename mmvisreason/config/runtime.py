@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from mmengine import Config
 
-from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.config.loading import as_list, type_name
 from mmvisreason.errors import InputError
 from mmvisreason.launch.device import cores_per_rank, resolve_precision
 
@@ -87,6 +87,8 @@ def set_mask_format(cfg: Config, mask_format: str) -> None:
 def set_compiled(cfg: Config) -> None:
     """Pad images to a few shapes, and have the runner compile the static part of the model."""
     cfg.compile_static = True
-    for _, node in walk(cfg.model.get("data_preprocessor")):
-        if "pad_size_divisor" in node:
-            node.pad_size_divisor = _COMPILED_PADDING
+    preprocessor = cfg.model.get("data_preprocessor")
+    if type_name(preprocessor) == "ChannelsLastPreprocessor":
+        # Anchors on the extra padding are not trained on.
+        preprocessor.setdefault("valid_size_divisor", preprocessor.pad_size_divisor)
+        preprocessor.pad_size_divisor = _COMPILED_PADDING

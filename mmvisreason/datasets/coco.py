@@ -1,5 +1,6 @@
 """The detection data set."""
 
+import logging
 import os
 from functools import cache
 from pathlib import Path
@@ -35,7 +36,11 @@ class CocoDataset(BaseDetDataset):
     def load_data_list(self) -> list[int]:
         self.file = file = read_coco(self.ann_file)
         classes = tuple(map(clean_name, self._metainfo.get("classes") or file.names))
-        check_classes(file, classes, training=not self.test_mode, subset=True)
+        for remark in file.remarks:
+            file.log(remark)
+        if left_out := check_classes(file, classes, training=not self.test_mode, subset=True):
+            remark = f"leaving out {sum(left_out.values())} objects of {some(left_out)}"
+            file.log(remark, logging.WARNING)
         self._metainfo.update(classes=classes, ann_file=self.ann_file)
         self.labels = labels_of(file, classes)
         corner, size = file.boxes[:, :2], file.boxes[:, 2:]
@@ -45,7 +50,7 @@ class CocoDataset(BaseDetDataset):
         if not self.test_mode:
             if not (self.usable & ~file.crowd).any():
                 file.refuse("no box can be trained on. Write [x, y, width, height] in pixels")
-            if skipped := [file.describe(item) for item in np.flatnonzero(~sound)]:
+            if skipped := [file.describe(item) for item in np.flatnonzero(~sound).tolist()]:
                 file.log(
                     f"skipping {len(skipped)} boxes that are under a pixel wide, outside their "
                     f"image or marked `ignore`, first {skipped[0]}"

@@ -1,5 +1,6 @@
 """Our checkpoints: what they hold, and when they are written."""
 
+import operator
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePath
@@ -17,6 +18,8 @@ from mmvisreason.files import replacing
 from mmvisreason.launch.group import on_main
 from mmvisreason.registry import HOOKS
 from mmvisreason.weights import FORMAT_VERSION
+
+_BETTER = {"greater": operator.gt, "less": operator.lt}
 
 
 def plain(value: Any) -> Any:
@@ -71,8 +74,9 @@ class CheckpointHook(Hook):
 
     Args:
         max_keep_ckpts: How many to keep, or -1 for all. Old ones go once the new one is complete.
-        save_best: A metric's key, or ``'auto'`` for the first. The weights with its highest
+        save_best: A metric's key, or ``'auto'`` for the first. The weights with its best
             value are kept as ``best.pth``.
+        rule: Whether ``'greater'`` or ``'less'`` is better.
     """
 
     priority = "VERY_LOW"
@@ -83,7 +87,11 @@ class CheckpointHook(Hook):
         by_epoch: bool = True,
         max_keep_ckpts: int = -1,
         save_best: str | None = None,
+        rule: str = "greater",
     ) -> None:
+        if rule not in _BETTER:
+            raise InputError(f"default_hooks.checkpoint.rule={rule!r} must be 'greater' or 'less'.")
+        self._is_better = _BETTER[rule]
         self.interval, self.by_epoch = interval, by_epoch
         self.max_keep_ckpts = max_keep_ckpts
         self.save_best = save_best
@@ -126,5 +134,5 @@ class CheckpointHook(Hook):
         path = Path(runner.work_dir, "best.pth")
         # The file itself holds the score to beat, so that a resumed run cannot lose it.
         before = torch.load(path, weights_only=True, mmap=True)["meta"] if path.is_file() else {}
-        if key not in before.get("metrics", {}) or metrics[key] > before["metrics"][key]:
+        if key not in before.get("metrics", {}) or self._is_better(metrics[key], before["metrics"][key]):
             write_checkpoint(runner, path, metrics)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from mmdet.models import BBoxHead, FCNMaskHead, SingleRoIExtractor
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmengine.model import BaseModel
 from mmengine.optim import OptimWrapper
 from mmengine.utils import apply_to
 from torch import Tensor, nn
@@ -38,7 +39,8 @@ def keep_coordinates_exact(model: nn.Module) -> None:
         if stock and isinstance(module, SingleRoIExtractor):
             module.register_forward_pre_hook(lambda _, inputs: _widen(inputs))
         for child in module.children():
-            ours = module is not model and type(module).__module__.startswith("mmvisreason.")
+            ours = type(module).__module__.startswith("mmvisreason.")
+            ours = ours and not isinstance(module, BaseModel)  # A detector takes any heads.
             visit(child, inside_ours or ours)
 
     visit(model, False)

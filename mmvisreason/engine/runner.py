@@ -69,7 +69,7 @@ class Runner(stock.Runner):
         return runner
 
     @property
-    def network(self) -> nn.Module:
+    def network(self) -> Any:
         """The model, without a wrapper for DDP or test-time augmentation."""
         return getattr(self.model, "module", self.model)
 
@@ -125,7 +125,14 @@ class Runner(stock.Runner):
             return
         fine_tuning = self._train_loop is not None and not self.resuming
         load_model(self.network, checkpoint, new_classes=fine_tuning)
+        # An EMA hook takes its average from here, and on resuming hands back the live weights.
+        self._resume = self.resuming
+        content = dict(meta=checkpoint.meta, state_dict=deepcopy(self.network.state_dict()))
+        if checkpoint.ema_state:
+            content["ema_state_dict"] = checkpoint.ema_state
+        self.call_hook("after_load_checkpoint", checkpoint=content)
         if self.resuming:
+            self.network.load_state_dict(content["state_dict"])
             self._continue(checkpoint)
 
     def _continue(self, checkpoint: Checkpoint) -> None:

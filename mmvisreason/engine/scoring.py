@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from mmengine import runner as stock
+from mmengine.dist import broadcast
 from mmengine.evaluator import BaseMetric
 
 from mmvisreason.engine.precision import autocast
@@ -73,6 +74,12 @@ class ValLoop(_Scoring, stock.ValLoop):
     """Validation during training."""
 
     split = "val"
+
+    def run(self) -> dict[str, Any]:
+        """Score the model that is saved: rank 0's, whose norm statistics are its own."""
+        for buffer in self.runner.network.buffers():
+            broadcast(buffer)
+        return super().run()
 
 
 @LOOPS.register_module()

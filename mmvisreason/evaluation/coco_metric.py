@@ -106,7 +106,7 @@ class CocoMetric(BaseMetric):
         if not keep.all():
             self.truth.log(f"{(~keep).sum()} detections are of classes that it does not list")
 
-        metrics = {}
+        metrics: dict[str, float] = {}
         for kind in self.kinds:
             detections = Detections(image_of[keep], category_of[keep], scores[keep])
             if kind == "bbox":

@@ -23,6 +23,7 @@ class Checkpoint:
     state: dict[str, Tensor]
     meta: dict[str, Any] = field(default_factory=dict)
     optimizer: dict[str, Any] | None = None
+    ema_state: dict[str, Tensor] | None = None  # What an EMA hook stores beside the weights.
 
     @property
     def classes(self) -> list[str] | None:
@@ -99,5 +100,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
             f"{source} has format {meta['format_version']}, and this mmvisreason reads formats up "
             f"to {FORMAT_VERSION}. Upgrade mmvisreason."
         )
-    optimizer = content.get("optimizer")
-    return Checkpoint(str(source), state, meta, optimizer if isinstance(optimizer, dict) else None)
+    extras = [content.get(key) for key in ("optimizer", "ema_state_dict")]
+    return Checkpoint(
+        str(source), state, meta, *(x if isinstance(x, dict) else None for x in extras)
+    )

@@ -161,3 +161,27 @@ def test_the_score_ignores_the_order_and_ids_of_the_categories(own_scenes, train
             for record in document[section]:
                 record[key] = 50 - record[key]
     assert score(own_scenes, trained / "epoch_3.pth", tmp_path) == pytest.approx(expected)
+
+
+def test_averaged_weights_survive_a_resume_and_are_what_is_tested(scenes, tmp_path):
+    options = {"custom_hooks": [dict(type="EMAHook", momentum=0.5)]}
+    expected = train(scenes, tmp_path / "whole", options)
+    train(scenes, tmp_path / "parts", options, max_iters=3, validate=False)
+    train(scenes, tmp_path / "parts", options, resume="auto", validate=False)
+    whole, parts = (tmp_path / name / "epoch_2.pth" for name in ("whole", "parts"))
+    torch.testing.assert_close(weights(parts), weights(whole), rtol=0, atol=0)
+    assert score(scenes, parts, tmp_path / "test", options) == expected
+
+
+def test_what_is_filled_in_or_left_out_is_in_the_log(own_scenes, tmp_path):
+    with editing(own_scenes, "train") as document:
+        del document["annotations"][0]["area"], document["annotations"][1]["iscrowd"]
+        document["annotations"][2]["bbox"][2] = 0
+    train(own_scenes, tmp_path, {"metainfo.classes": ["star", "disc"]}, max_iters=1)
+    for remark in ("1 objects have no `area`", "no `iscrowd`", "skipping 1 boxes", "of 'triangle'"):
+        assert remark in log_of(tmp_path)
+
+
+def test_mmdets_roi_head_trains_in_our_detector_in_bf16(scenes, tmp_path):
+    options = {"model.roi_head.type": "StandardRoIHead"}
+    assert "coco/segm_mAP" in train(scenes, tmp_path, options, precision="bf16", max_iters=1)

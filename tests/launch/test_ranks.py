@@ -25,6 +25,7 @@ def test_two_ranks_train_with_empty_images_and_score_as_one_rank(own_scenes, tra
         document["annotations"] = [a for a in document["annotations"] if a["image_id"] <= 2]
     work_dir = tmp_path / "a folder"
     keep_empty = ["train_dataloader.dataset.filter_cfg=None", f"load_from={trained}/epoch_3.pth"]
+    keep_empty.append("optim_wrapper.optimizer.lr=1e-6")  # Or it learns to detect nothing.
     finish(start(TRAIN, CONFIG, 2, *flags(own_scenes, work_dir, *keep_empty), cwd="/proc"))
     assert "2 ranks × 2 images" in log_of(work_dir)
     assert metrics(work_dir)["coco/bbox_AR@100"] > 0

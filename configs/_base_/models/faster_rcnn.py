@@ -14,7 +14,6 @@ def _assigner(positive, negative, low_quality):
 
 model = dict(
     type="mmvisreason.BatchedRCNN",
-    data_preprocessor=dict(type="mmvisreason.ChannelsLastPreprocessor", valid_size_divisor=32),
     neck=dict(type="mmvisreason.SparseFPN"),
     rpn_head=dict(
         type="mmvisreason.BatchedRPNHead",

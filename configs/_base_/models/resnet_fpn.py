@@ -1,7 +1,7 @@
 # What all the detectors share: the input, a ResNet-50 and the feature pyramid.
 model = dict(
     data_preprocessor=dict(
-        type="DetDataPreprocessor",
+        type="mmvisreason.ChannelsLastPreprocessor",
         bgr_to_rgb=True,
         mean=[123.675, 116.28, 103.53],
         std=[58.395, 57.12, 57.375],
