@@ -121,7 +121,8 @@ def test_preprocessor(training):
 
 
 def test_coarser_padding_trains_the_same_anchors():
-    model = build(small_config(changes={"data_preprocessor.pad_size_divisor": 128}))
+    padding = dict(pad_size_divisor=128, valid_size_divisor=32)
+    model = build(small_config(changes={"data_preprocessor": padding}))
     batch = model.data_preprocessor(random_batch((1, 1)), training=True)
     assert batch["inputs"].shape == (2, 3, 128, 256)
     assert [image.pad_shape for image in batch["data_samples"]] == [(128, 160), (96, 192)]
