@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.logging import MMLogger
 
 from mmvisreason.catalog import find_config
 from mmvisreason.files import write_json
@@ -176,6 +177,7 @@ def main() -> None:
     add("--out", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
 
+    MMLogger.get_instance("benchmark", log_level="ERROR")
     device = select_device()
     processor = torch.cuda.get_device_name() if device.type == "cuda" else platform.machine()
     machine = dict(device=processor, cores=cores_per_rank(), torch=torch.__version__)
