@@ -1,6 +1,8 @@
 """The ``mmvisreason`` command. A sub-command imports the stack only when it runs."""
 
 import argparse
+import io
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -25,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The stack's use of PyTorch's older names is nothing that a user can act on.
     warnings.filterwarnings("ignore", category=FutureWarning)
     warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args.run(args)
     except RunError as error:

@@ -14,7 +14,9 @@ def _nearest(name: str, candidates: Sequence[str]) -> str:
     return f" Did you mean {folded[near[0]]!r} for {name!r}?" if near else ""
 
 
-def check_classes(file: CocoFile, classes: Sequence[str], *, training: bool, subset: bool) -> dict[str, int]:
+def check_classes(
+    file: CocoFile, classes: Sequence[str], *, training: bool, subset: bool
+) -> dict[str, int]:
     """Stop where ``classes`` and the file disagree by more than can be meant.
 
     Returns the number of objects in each category that is left out.

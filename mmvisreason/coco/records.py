@@ -1,6 +1,7 @@
 """The records of COCO-format files, as labelling tools write them. Other keys are ignored."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -63,6 +64,15 @@ def canonical(value: Id) -> int | str:
     return int(value) if value.isdecimal() else value
 
 
+def _excerpt(text: str, message: str) -> str:
+    """Show the place of a syntax error, such as the ``NaN`` that Python's ``json`` writes."""
+    if not (place := re.search(r"\(byte (\d+)\)", message)):
+        return ""
+    data, at = text.encode(), int(place[1])
+    line, near = data.count(b"\n", 0, at) + 1, data[max(at - 30, 0) : at + 15]
+    return f", on line {line} near {' '.join(near.decode(errors='ignore').split())!r}"
+
+
 def read_records(path: Path, kind: type[T], description: str) -> T:
     """Parse a JSON file into ``kind``, or name the record that does not fit."""
     try:
@@ -73,4 +83,5 @@ def read_records(path: Path, kind: type[T], description: str) -> T:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from error
     except msgspec.DecodeError as error:
-        raise InputError(f"{path} is not {description}: {error}. Correct it there.") from error
+        problem = f"{error}{_excerpt(text, str(error))}"
+        raise InputError(f"{path} is not {description}: {problem}. Correct it there.") from error

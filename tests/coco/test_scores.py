@@ -139,6 +139,7 @@ def test_one_limit_governs_every_figure(tmp_path):
         (dict(category_id=0), r"detection \[1\] has category_id 0"),
         (dict(score="nan"), r"detection \[1\] has a score that is not finite"),
         (dict(bbox=[5, 5, -2, 3]), r"detection \[1\] has the bbox"),
+        (dict(score=float("nan")), r'on line 1 near .*"score": NaN'),
         (dict(bbox=[5, 5]), r"\$\[1\]\.bbox"),
         (dict(segmentation=None), r"detection \[1\] has no `segmentation`"),
         (dict(segmentation=dict(size=[3, 3], counts=[9])), r"has size \[3, 3\] on an image"),
