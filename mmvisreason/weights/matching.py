@@ -13,6 +13,7 @@ from mmvisreason.weights.files import Checkpoint
 State = dict[str, Tensor]
 
 _COUNTER = "num_batches_tracked"  # Old files lack it, and no output depends on it.
+_BARE_HEAD = re.compile(r"^(fc|classifier\.1)\.")
 _CLASS_LAYERS = re.compile(r"(^head\.fc|\.(fc_cls|fc_reg|conv_logits|retina_cls))\.(weight|bias)$")
 
 
@@ -100,9 +101,22 @@ def load_backbone(backbone: nn.Module, checkpoint: Checkpoint) -> None:
 
 def _from_bare_classifier(state: State) -> State:
     """Give a classifier that is one flat module the keys of mmpretrain's ``ImageClassifier``."""
-    return {
-        ("head." if key.startswith("fc.") else "backbone.") + key: v for key, v in state.items()
-    }
+    renamed = {}
+    for key, value in state.items():
+        key, is_head = _BARE_HEAD.subn("head.fc.", key.removeprefix("network."))
+        renamed[key if is_head else f"backbone.{key}"] = value
+    return renamed
+
+
+def _check_class_count(own: State, state: State, source: str) -> None:
+    """Explain the one misfit that a classifier's file without class names cannot show by name."""
+    key = "head.fc.bias"
+    if key in own and key in state and len(own[key]) != len(state[key]):
+        raise InputError(
+            f"{source} has {len(state[key])} classes and does not name them, but the data or the "
+            f"config has {len(own[key])}. List all its classes in label order, as "
+            "`metainfo = dict(classes=[...])`."
+        )
 
 
 def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = False) -> None:
@@ -120,6 +134,8 @@ def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = 
     if not any(key.startswith("backbone.") for key in state):
         state = _from_bare_classifier(state)
     own = model.state_dict()
+    if not (new_classes or checkpoint.classes):
+        _check_class_count(own, state, checkpoint.source)
     if not any(".mask_head." in key for key in own):  # Boxes do not depend on the mask branch.
         state = {key: value for key, value in state.items() if ".mask_head." not in key}
     fresh = [

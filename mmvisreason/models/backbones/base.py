@@ -1,7 +1,8 @@
 """The arguments and behaviour that every backbone shares."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Literal, Self
 
 import torch
 from mmcv.cnn import build_norm_layer
@@ -28,6 +29,7 @@ class Backbone(BaseModule):
         init_cfg: ``dict(type='Pretrained', checkpoint=...)`` with a path or ``hf://REPO``.
     """
 
+    init_mode: Literal["fan_in", "fan_out"] = "fan_out"
     stem: Any  # Maps the images to the first stage's input.
 
     def __init__(
@@ -66,6 +68,12 @@ class Backbone(BaseModule):
         """Refuse an argument that is not among ``choices``."""
         self.require(value in list(choices), f"{name}={value!r} must be one of {list(choices)}")
 
+    def choose_row(self, table: Mapping[str, Any], arch: str, arguments: dict[str, Any]) -> Any:
+        """Return the dataclass ``table[arch]``, with any fields taken out of ``arguments``."""
+        self.require_choice("arch", arch, table)
+        names = [field.name for field in fields(table[arch]) if field.name in arguments]
+        return replace(table[arch], **{name: arguments.pop(name) for name in names})
+
     def make_norm(self, channels: int) -> nn.Module:
         """Build one norm layer of ``norm_cfg``."""
         return build_norm_layer(self.norm_cfg, channels)[1]
@@ -83,7 +91,7 @@ class Backbone(BaseModule):
         """Initialise for training from scratch."""
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
-                nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+                nn.init.kaiming_normal_(module.weight, mode=self.init_mode, nonlinearity="relu")
 
     def finish(self) -> None:
         """Initialise and freeze now, since optimisers and DDP are built before ``init_weights``."""
