@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 from mmengine import Config
 
-from mmvisreason.config import detection, runtime
+from mmvisreason.config import classification, detection, runtime
+from mmvisreason.config.loading import type_name
 from mmvisreason.engine import Runner
 from mmvisreason.errors import InputError
 
@@ -38,7 +39,8 @@ def set_data(
         if cfg.get(key) is None:
             raise InputError(f"{cfg.filename} defines no `{key}`. Add it.")
     tests_on_val = "val" in splits and cfg.get("test_dataloader") == cfg.val_dataloader
-    notes = detection.prepare_data(cfg, splits, None if root is None else str(root), trained)
+    task = classification if type_name(cfg.model) == "ImageClassifier" else detection
+    notes = task.prepare_data(cfg, splits, None if root is None else str(root), trained)
     if tests_on_val:  # So that the dumped config serves `test` too.
         cfg.test_dataloader, cfg.test_evaluator = deepcopy((cfg.val_dataloader, cfg.val_evaluator))
     runtime.set_loaders(cfg, splits, device)

@@ -1,0 +1,3 @@
+_base_ = "_in1k.py"
+
+model = dict(backbone=dict(attentive="variation"))

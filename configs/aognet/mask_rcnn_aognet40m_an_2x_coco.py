@@ -1,0 +1,3 @@
+_base_ = "mask_rcnn_aognet40m_2x_coco.py"
+
+model = dict(backbone=dict(attentive="variation"))

@@ -1,0 +1,3 @@
+_base_ = "rla50_in1k.py"
+
+model = dict(backbone=dict(eca=True))

@@ -1,0 +1,3 @@
+_base_ = "rla_mobilenetv2_in1k.py"
+
+model = dict(backbone=dict(eca=True))

@@ -1,0 +1,118 @@
+"""Point a classifier's data sets at their data, settle the classes, and split the batch."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+from mmengine.dist import get_world_size
+from mmengine.registry import DATASETS, DefaultScope
+
+from mmvisreason.coco.annotations import clean_name, some
+from mmvisreason.config.classes import set_class_count, stated_classes
+from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.datasets.class_layouts import find_split
+from mmvisreason.datasets.classification import check_names
+from mmvisreason.errors import InputError
+
+
+def _datasets(cfg: Config, splits: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """Yield each split's data sets, from inside any wrappers."""
+    for split in splits:
+        for _, node in walk(cfg[f"{split}_dataloader"].dataset):
+            if "pipeline" in node and not {"dataset", "datasets"} & set(node):
+                yield split, node
+
+
+def _stock_names(split: str, dataset: Any) -> list[str]:
+    """Return the classes of one of mmpretrain's data sets, in the order of its labels."""
+    try:
+        with DefaultScope.overwrite_default_scope("mmpretrain"):
+            names = DATASETS.build(dict(dataset, pipeline=[])).metainfo["classes"]
+    except (OSError, KeyError, AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"{split}_dataloader.dataset gives no classes ({error}). Correct it, or use "
+            "type='mmvisreason.LabelledImages'."
+        ) from error
+    return list(map(clean_name, names))
+
+
+def _own_names(cfg: Config, split: str, dataset: Any) -> list[str]:
+    """Return the data's class names. Bare labels are named by their numbers."""
+    if type_name(dataset) != "LabelledImages":
+        return _stock_names(split, dataset)
+    names = find_split(Path(dataset.data_root).expanduser(), dataset.split).names
+    return names or [str(label) for label in range(cfg.model.head.num_classes)]
+
+
+def split_batch(cfg: Config, ranks: int) -> list[str]:
+    """Share the recipe's total batch among the ranks and the accumulated steps.
+
+    A ``batch_size`` that is not the recipe's total was chosen for one rank, and stays.
+    """
+    loader, total = cfg.train_dataloader, (cfg.get("auto_scale_lr") or {}).get("base_batch_size")
+    shares = ranks * cfg.optim_wrapper.get("accumulative_counts", 1)
+    if total is None or loader.setdefault("batch_size", total) != total or shares == 1:
+        return []
+    loader.batch_size = max(total // shares, 1)
+    return [f"The recipe's batch of {total} is split in {shares}."]
+
+
+def _drop_unreachable_ranks(cfg: Config, split: str, classes: int) -> None:
+    for metric in as_list(cfg[f"{split}_evaluator"]):
+        if type_name(metric) == "Accuracy" and "topk" in metric:
+            metric.topk = tuple(k for k in as_list(metric.topk) if k <= classes) or (1,)
+
+
+def prepare_data(
+    cfg: Config, splits: Sequence[str], root: str | None, trained: Sequence[str] | None
+) -> list[str]:
+    """Settle where the data of ``splits`` is, ``cfg.metainfo.classes``, and the batch per rank.
+
+    The classes are those that the weights were ``trained`` on, or else the config's, or else
+    those of the first split.
+    """
+    datasets = list(_datasets(cfg, splits))
+    if {split for split, _ in datasets} != set(splits):
+        raise InputError(f"{cfg.filename}: each loader needs a data set with a `pipeline`.")
+    variable = cfg.pop("data_root", None)  # In a child config, it reaches no data set by itself.
+    for _, node in datasets:
+        if moved := root or (type_name(node) == "LabelledImages" and variable):
+            node.data_root = str(Path(moved).expanduser())
+    chosen = stated_classes(cfg, splits)
+    if trained and chosen not in (None, list(trained)):
+        raise InputError(
+            f"The weights know the classes {some(trained)}, but `metainfo.classes` is "
+            f"{some(chosen or [])}. Remove that key, or use the checkpoint that goes with it."
+        )
+    chosen = list(trained or chosen or [])
+    classes = chosen or _own_names(cfg, *datasets[0])
+
+    notes = []
+    sources: dict[Path, str] = {}
+    for split, node in datasets:
+        if type_name(node) == "LabelledImages":
+            found = find_split(Path(node.data_root).expanduser(), node.split)
+            check_names(found, classes, training=split == "train", subset=bool(chosen))
+            if sources.setdefault(found.source, node.split) != node.split:
+                raise InputError(
+                    f"{found.source} holds one set of class folders. Divide it into train/ and "
+                    "val/, or pass `--no-validate`."
+                )
+            node.metainfo = {**(node.get("metainfo") or {}), "classes": classes}
+            node.test_mode = split != "train"
+            notes.append(f"{split}: {found.source}")
+        elif (names := _stock_names(split, node)) != classes:
+            raise InputError(
+                f"{split}_dataloader.dataset numbers the classes {some(names)}, not "
+                f"{some(classes)}. type='mmvisreason.LabelledImages' matches them by name."
+            )
+    for split in set(splits) - {"train"}:
+        _drop_unreachable_ranks(cfg, split, len(classes))
+    cfg.metainfo = dict(classes=classes)
+    return [
+        *notes,
+        f"{len(classes)} classes: {some(classes, 10)}",
+        *set_class_count(cfg, len(classes)),
+        *(split_batch(cfg, get_world_size()) if "train" in splits else []),
+    ]
