@@ -32,7 +32,7 @@ def started(**options):
     return net
 
 
-@pytest.mark.parametrize("options", [{}, dict(eca=True), dict(eca=True, se=True)])
+@pytest.mark.parametrize("options", [{}, dict(eca=True, se=True), dict(cell="gru", shared=False)])
 def test_step_zero_is_the_resnet(photos, options):
     resnet = torchvision.models.resnet50().eval()
     resnet.load_state_dict(read_checkpoint(HUB).state)
