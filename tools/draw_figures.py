@@ -1,11 +1,10 @@
 """Draw the figures of the configs' READMEs: ``python tools/draw_figures.py``."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from mmvisreason.models.backbones.aognet.grammar import build_graph
+from mmvisreason.models.backbones.aognet.grammar import Node, build_graph
 
 Point = tuple[float, float]
 
@@ -38,19 +37,41 @@ def _svg(width: int, height: int, shapes: list[str]) -> str:
     return "\n".join([start, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
 
 
+def _clearance(point: Point, source: Point, target: Point) -> float:
+    """Return the distance from a point to an edge."""
+    at, start, end = (complex(*place) for place in (point, source, target))
+    along = min(max(((at - start) / (end - start)).real, 0), 1)
+    return abs(start + along * (end - start) - at)
+
+
+def _lay_out(nodes: list[Node]) -> dict[int, Point]:
+    """Put wider spans higher, and each terminal where it is farthest from the other edges."""
+    inner, places = [node for node in nodes if node.kind != "terminal"], {}
+    for node in inner:
+        twins = [
+            n.id for n in inner if (n.kind, n.start, n.stop) == (node.kind, node.start, node.stop)
+        ]
+        offset = (twins.index(node.id) - (len(twins) - 1) / 2) * 300
+        row = 2 * (nodes[0].width - node.width) + (node.kind == "and")
+        places[node.id] = (60 + 90 * (node.start + node.stop) + offset, 35.0 + 64 * row)
+    edges = [(places[s], places[node.id]) for node in inner for s in node.sources if s in places]
+    for node in nodes:
+        if node.kind == "terminal":
+            x, y = places[node.parents[0]]
+            spots = [
+                (x, y + 64),
+                *((x + dx, y + dy) for dy in (30, 0) for dx in (-65, 65, -110, 110)),
+            ]
+            places[node.id] = max(
+                spots, key=lambda spot: min(30, *(_clearance(spot, *edge) for edge in edges))
+            )
+    return places
+
+
 def grammar_figure() -> str:
-    """Draw the block of four words that keeps left splits, with its input at the bottom."""
+    """Draw the block of four words that keeps left splits, with its root at the top."""
     nodes = build_graph(4, "left").nodes
-    level = {"or": 0, "and": 1, "terminal": 1}
-    rows = defaultdict(list)
-    for node in sorted(nodes, key=lambda node: (node.start, node.split)):
-        rows[2 * (4 - node.width) + level[node.kind]].append(node)
-    places = {}
-    for depth, row in rows.items():
-        for node in row:
-            twins = [other for other in row if other.start == node.start]
-            offset = (twins.index(node) - (len(twins) - 1) / 2) * 80
-            places[node.id] = ((node.start + node.stop) * 90 + offset, 35 + 64 * depth)
+    places = _lay_out(nodes)
     fills = {"or": _GREEN, "and": _BLUE, "terminal": _SAND}
     shapes = [_arrow(places[child], places[node.id]) for node in nodes for child in node.children]
     for node in nodes:
@@ -67,7 +88,7 @@ def grammar_figure() -> str:
         y = 35 + 44 * row_index
         shapes += [_disc((30, y), fills[kind], ""), _text((56, y), meaning, anchor="start")]
     shapes += [_arrow((-8, 160), (68, 160), _RED), _text((56, 160), "lateral edge", anchor="start")]
-    return _svg(720, 520, shapes)
+    return _svg(760, 520, shapes)
 
 
 def recurrence_figure() -> str:
