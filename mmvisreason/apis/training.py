@@ -10,6 +10,7 @@ from mmengine.dist import get_world_size
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
 from mmvisreason.config import runtime, scaling, start
 from mmvisreason.config.loading import load_config
+from mmvisreason.config.work_dir import checkpoint_to_resume, claimed
 from mmvisreason.launch.group import joined, on_main
 from mmvisreason.weights import read_checkpoint
 
@@ -36,12 +37,13 @@ def train(
     resume = resume or ("auto" if cfg.get("resume") else None)
     with joined() as device:
         # Rank 0 decides and reads, since other nodes need not see the same folder.
-        earlier = on_main(lambda: start.checkpoint_to_resume(folder, resume))
-        source = earlier or cfg.get("load_from")
+        earlier = on_main(lambda: checkpoint_to_resume(folder, resume))
+        source = earlier or start.whole_model_source(cfg)
         checkpoint = on_main(lambda: read_checkpoint(source)) if source else None
         resumed = checkpoint if earlier else None
 
         splits = ["train", "val"] if validate and cfg.get("val_dataloader") else ["train"]
+        runtime.check_numbers(cfg)
         notes = set_data(cfg, splits, device, data_root, resumed.classes if resumed else None)
         notes += (
             start.start_from_run(cfg, resumed) if resumed else start.start_fresh(cfg, pretrained)
@@ -59,8 +61,8 @@ def train(
             for note in scaling.fit_warm_up(runner.cfg, runner.max_iters):
                 runner.logger.info(note)
             runner.param_schedulers = runner.cfg.get("param_scheduler")
-            runner.save_config()
             runner.checkpoint, runner.resuming = checkpoint, resumed is not None
             del checkpoint, resumed  # The runner frees it once it is loaded.
-            runner.train()
+            with claimed(folder):
+                runner.train()
         return runner.metrics

@@ -16,7 +16,7 @@ from mmvisreason.evaluation import CocoMetric
 from mmvisreason.tables import format_table
 
 _FOLDERS = {"train": ("train2017", "train"), "val": ("val2017", "val", "valid")}
-_INHERITED_ROOT = Path("data/coco")  # mmdet's bases leave this variable in every config.
+_INHERITED_ROOTS = ("data/coco", "data/pennfudan", "work_dirs/demo/scenes")  # mmdet's and ours.
 # Arguments of mmdet's metric that make no difference to ours.
 _WITHOUT_EFFECT = {"type", "_scope_", "classwise", "collect_device", "sort_categories"}
 
@@ -35,33 +35,46 @@ def _datasets(cfg: Config, splits: Sequence[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _move(dataset: Any, split: str, root: Path) -> None:
-    """Keep the data set's own file names if ``root`` has them, or else find a known layout."""
+    """Put a data set under ``root``. The usual file names give way to the layout found there."""
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist. Check `--data-root`.")
+    dataset.data_root = str(root)
+    own = (dataset.ann_file, dataset.get("data_prefix", {}).get("img", "").rstrip("/"))
     layouts = [
         (file, folder)
         for folder in _FOLDERS["train" if split == "train" else "val"]
         for file in (f"annotations/instances_{folder}.json", f"{folder}/_annotations.coco.json")
     ]
-    if not Path(dataset.ann_file).is_absolute():
-        layouts.insert(0, (dataset.ann_file, dataset.get("data_prefix", {}).get("img", "")))
-    for file, folder in layouts:
+    if own not in layouts:
+        return
+    for file, folder in [own, *layouts]:
         if (root / file).is_file():
-            dataset.update(data_root=str(root), ann_file=file, data_prefix=dict(img=folder))
+            dataset.update(ann_file=file, data_prefix=dict(img=folder))
             return
     raise InputError(
         f"{root} holds no annotations for `{split}`. Put them at one of "
-        f"{', '.join(dict.fromkeys(file for file, _ in layouts))}."
+        f"{', '.join(file for file, _ in layouts)}."
         + (" To train without them, pass `--no-validate`." if split == "val" else "")
     )
 
 
-def _root_variable(cfg: Config, datasets: Sequence[Any]) -> str | None:
-    """Return a top-level ``data_root`` that a child config set, but that reached no data set."""
-    root = cfg.pop("data_root", None)
-    if not root or Path(root) == _INHERITED_ROOT:
-        return None
-    return None if any(_ann_path(node).is_relative_to(root) for node in datasets) else root
+def _is_inherited(path: str | Path) -> bool:
+    """Tell whether a file is still where a base config put it."""
+    return any(Path(path).is_relative_to(root) for root in _INHERITED_ROOTS)
+
+
+def _locate(cfg: Config, datasets: Sequence[tuple[str, Any]], root: str | None) -> None:
+    """Move all data sets to ``root``, or else those left as inherited to the ``data_root`` key.
+
+    The root stays in the config, for the splits of a later run.
+    """
+    variable = cfg.get("data_root")
+    if not root and (not variable or Path(variable) in map(Path, _INHERITED_ROOTS)):
+        return
+    moving = [(split, node) for split, node in datasets if root or _is_inherited(_ann_path(node))]
+    cfg.data_root = root or variable
+    for split, node in moving:
+        _move(node, split, Path(cfg.data_root).expanduser())
 
 
 def _ann_path(dataset: Any) -> Path:
@@ -77,7 +90,7 @@ def _read(dataset: Any) -> CocoFile:
     return read_coco(_ann_path(dataset))
 
 
-def _use_our_metric(cfg: Config, split: str, moved: bool) -> None:
+def _use_our_metric(cfg: Config, split: str) -> None:
     known = inspect.signature(CocoMetric).parameters
     has_masks = any(node.get("mask_head") for _, node in walk(cfg.model))
     for metric in as_list(cfg[f"{split}_evaluator"]):
@@ -87,8 +100,6 @@ def _use_our_metric(cfg: Config, split: str, moved: bool) -> None:
             if metric.pop(key) and key not in _WITHOUT_EFFECT:
                 raise InputError(f"{split}_evaluator.{key} is not implemented. Remove it.")
         metric["type"] = "mmvisreason.CocoMetric"
-        if moved:
-            metric.pop("ann_file", None)
         if "segm" in metric.get("metric", ()) and not has_masks:
             raise InputError(
                 f"{split}_evaluator scores masks, and the model has none. Remove 'segm'."
@@ -110,16 +121,21 @@ def prepare_data(
     categories of the first split.
     """
     datasets = list(_datasets(cfg, splits))
-    variable = _root_variable(cfg, [node for _, node in datasets])
-    root = root or variable
-    if not datasets or (root and len(datasets) > len(splits)):
-        raise InputError(
-            "Each loader needs a data set with an `ann_file`; under a data root, just one."
-        )
-    for split, node in datasets:
+    if {split for split, _ in datasets} != set(splits):
+        raise InputError(f"{cfg.filename}: each loader needs a data set with an `ann_file`.")
+    # An evaluator follows its data set, unless the user has pointed it elsewhere.
+    followers = [
+        metric
+        for split, node in datasets
+        for metric in as_list(cfg.get(f"{split}_evaluator"))
+        if metric.get("ann_file")
+        and (Path(metric.ann_file) == _ann_path(node) or _is_inherited(metric.ann_file))
+    ]
+    _locate(cfg, datasets, root)
+    for metric in followers:
+        del metric["ann_file"]
+    for _, node in datasets:
         node["type"] = "mmvisreason.CocoDataset"
-        if root:
-            _move(node, split, Path(root).expanduser())
     files = [(split, _read(node)) for split, node in datasets]
 
     stated = stated_classes(cfg, splits)
@@ -138,7 +154,7 @@ def prepare_data(
             raise InputError(
                 f"{split}_dataloader.dataset is scored as one file. Remove its wrapper."
             )
-        _use_our_metric(cfg, split, moved=bool(root))
+        _use_our_metric(cfg, split)
     cfg.metainfo = dict(classes=classes)
     return [
         *(f"{split}: {len(file.image_ids)} images in {file.path}" for split, file in files),

@@ -11,6 +11,15 @@ from mmvisreason.launch.device import cores_per_rank, resolve_precision
 
 _MAX_WORKERS = 8
 _FUSED = ("SGD", "Adam", "AdamW")
+_NUMBERS: dict[str, tuple[type, ...]] = {
+    "train_dataloader.batch_size": (int,),
+    "train_cfg.max_epochs": (int,),
+    "train_cfg.max_iters": (int,),
+    "train_cfg.val_interval": (int,),
+    "optim_wrapper.accumulative_counts": (int,),
+    "optim_wrapper.optimizer.lr": (int, float),
+    "auto_scale_lr.base_batch_size": (int,),
+}
 _COMPILED_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
 
 
@@ -28,6 +37,17 @@ def split_keys(split: str) -> list[str]:
         f"{split}_cfg",
         "optim_wrapper" if split == "train" else f"{split}_evaluator",
     ]
+
+
+def check_numbers(cfg: Config) -> None:
+    """Refuse a count or a rate for training that is not a positive number."""
+    for key, kinds in _NUMBERS.items():
+        value: Any = cfg
+        for part in key.split("."):
+            value = (value or {}).get(part)
+        if value is not None and not (type(value) in kinds and value > 0):
+            kind = "number" if float in kinds else "whole number"
+            raise InputError(f"{key} is {value!r}. Make it a {kind} above 0.")
 
 
 def set_loaders(cfg: Config, splits: list[str], device: torch.device) -> None:

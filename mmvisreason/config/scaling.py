@@ -12,6 +12,10 @@ from mmengine import Config
 from mmvisreason.config.loading import as_list, type_name
 
 _LONGEST_WARM_UP = 0.25  # Of the run: on a small data set, 500 steps times 8 would outlast it.
+_STEP_COUNTS = {
+    *("begin", "end", "T_max", "step_size", "milestones", "periods"),  # Of schedulers.
+    *("max_iters", "val_begin", "val_interval", "interval"),
+}
 
 
 def _counted_in_steps(cfg: Config) -> list[Any]:
@@ -27,26 +31,34 @@ def _warm_up(cfg: Config) -> Any:
 def _end_warm_up_at(cfg: Config, end: int) -> None:
     """Move the end of the warm-up, and with it the start of what follows."""
     warm_up = _warm_up(cfg)
+    shift = max(end, 2) - warm_up.end
     for scheduler in _counted_in_steps(cfg):
         if scheduler.get("begin") == warm_up.end:
-            scheduler.begin = max(end, 2)
-    warm_up.end = max(end, 2)
+            scheduler.begin += shift
+            # These count from `begin`, and must keep their place in the run.
+            if scheduler.get("T_max"):
+                scheduler.T_max = max(scheduler.T_max - shift, 1)
+            if scheduler.get("milestones"):
+                scheduler.milestones = [max(step - shift, 1) for step in scheduler.milestones]
+    warm_up.end += shift
 
 
 def _stretch_steps(cfg: Config, factor: float) -> None:
     def stretch(steps: int) -> int:
-        return max(round(steps * factor), min(steps, 1))
+        return max(round(steps * factor), 1) if steps > 0 else steps
 
     holders = _counted_in_steps(cfg)
-    if "max_iters" in cfg.train_cfg:
+    if cfg.train_cfg.get("max_iters"):
         holders.append(cfg.train_cfg)
+        saving = cfg.get("default_hooks", {}).get("checkpoint") or {}
+        holders += [] if saving.get("by_epoch", True) else [saving]
     for holder in holders:
-        for key in {"begin", "end", "T_max", "step_size", "max_iters", "val_interval"} & set(
-            holder
-        ):
-            holder[key] = stretch(holder[key])
-        for key in {"milestones", "periods"} & set(holder):
-            holder[key] = list(map(stretch, holder[key]))
+        for key in _STEP_COUNTS.intersection(holder):
+            value = holder[key]
+            if value is not None:
+                holder[key] = (
+                    stretch(value) if isinstance(value, int | float) else list(map(stretch, value))
+                )
 
 
 def scale_to_batch(cfg: Config, ranks: int) -> list[str]:
@@ -74,7 +86,8 @@ def scale_to_batch(cfg: Config, ranks: int) -> list[str]:
         _end_warm_up_at(cfg, round(warm_up.end * ratio**1.5))  # √ratio times the recipe's updates.
     cfg.auto_scale_lr = dict(enable=False, base_batch_size=total, base_accumulation=accumulation)
     origin = f"the recipe has {recipe_rate:g} at batch {recipe['base_batch_size']}"
-    return [f"{line} Rate {optimizer.lr:g} ({origin})."]
+    way_out = " If you have scaled it already, set auto_scale_lr=None." if ratio != 1 else ""
+    return [f"{line} Rate {optimizer.lr:g} ({origin}).{way_out}"]
 
 
 def fit_warm_up(cfg: Config, total_steps: int) -> list[str]:

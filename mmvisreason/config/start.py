@@ -1,7 +1,5 @@
 """Decide which weights a run starts from."""
 
-from pathlib import Path
-
 from mmengine import Config
 
 from mmvisreason.config.loading import type_name, walk
@@ -18,22 +16,9 @@ def drop_pretrained(cfg: Config) -> None:
             node["init_cfg"] = None
 
 
-def checkpoint_to_resume(work_dir: Path, resume: str | None) -> Path | None:
-    """Find what ``--resume`` continues from, if anything. Without it, protect an earlier run."""
-    if resume not in (None, "auto"):
-        return fetch(str(resume))
-    saved = sorted(work_dir.glob("*.pth"), key=lambda path: path.stat().st_mtime_ns)
-    pointer = work_dir / "last_checkpoint"
-    # By name, so that a work directory can be moved.
-    last = work_dir / Path(pointer.read_text().strip()).name if pointer.is_file() else None
-    own = [path for path in saved if path.name.startswith(("epoch_", "iter_"))]
-    latest = last if last in saved else own[-1] if own else None
-    if latest and resume is None:
-        raise InputError(
-            f"{work_dir} holds the checkpoint {latest.name} of an earlier run. Pass `--resume` to "
-            "continue it, or `--work-dir` with another folder to start afresh."
-        )
-    return latest
+def whole_model_source(cfg: Config) -> str | None:
+    """Return the file that a new run takes all its weights from, if there is one."""
+    return cfg.get("load_from") or pretrained_source(cfg.model.get("init_cfg"))
 
 
 def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
@@ -56,11 +41,11 @@ def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
 def start_fresh(cfg: Config, pretrained: str | None) -> list[str]:
     """Start from ``load_from``, or a pretrained backbone, or from scratch with nothing frozen."""
     backbone = cfg.model.backbone
-    if cfg.get("load_from"):
+    if whole := whole_model_source(cfg):
         if pretrained:
             raise InputError("`--pretrained` and `load_from` both give weights. Keep one of them.")
         drop_pretrained(cfg)
-        cfg.started_from = f"the model in {cfg.load_from}"
+        cfg.load_from, cfg.started_from = whole, f"the model in {whole}"
         return [f"Starting from {cfg.started_from}."]
 
     source = pretrained or pretrained_source(backbone.get("init_cfg"))
@@ -69,6 +54,7 @@ def start_fresh(cfg: Config, pretrained: str | None) -> list[str]:
         path = fetch(source)
         if pretrained or not isinstance(backbone.init_cfg, dict):
             backbone.init_cfg = dict(type="Pretrained")
+            backbone.pop("warm_start", None)  # A dumped config has it, for its own file.
         backbone.init_cfg["checkpoint"] = source if source.startswith("hf://timm/") else str(path)
         cfg.started_from = f"the backbone in {source}"
         return [f"Starting from {cfg.started_from}."]

@@ -16,6 +16,8 @@ from mmvisreason.coco.classes import check_classes, labels_of
 from mmvisreason.errors import InputError
 from mmvisreason.registry import DATASETS
 
+_MAX_FLAT_SHARE = 0.1  # More than stray clicks: the exporter has written something else there.
+
 
 @DATASETS.register_module()
 class CocoDataset(BaseDetDataset):
@@ -69,9 +71,19 @@ class CocoDataset(BaseDetDataset):
                 self.file.log(f"`filter_cfg` leaves out {(~keep).sum()} empty or small images")
         images = np.flatnonzero(keep).tolist()
         self._check_present(images)
-        for item in np.flatnonzero(self.usable & self._reads_masks).tolist():
-            self.file.required_segmentation(item)
+        if self._reads_masks:
+            self._check_masks()
         return images
+
+    def _check_masks(self) -> None:
+        file, items = self.file, np.flatnonzero(self.usable).tolist()
+        flat = [item for item in items if not file.required_segmentation(item)]
+        if flat:
+            first = file.describe(flat[0])
+            remark = f"{len(flat)} objects have no polygon of three points, first {first}"
+            if len(flat) > _MAX_FLAT_SHARE * len(items):
+                file.refuse(f"{remark}. Write each as [[x1, y1, x2, y2, x3, y3, ...]]")
+            file.log(f"{remark}; they are not trained on", logging.WARNING)
 
     def _path(self, image: int) -> str:
         return os.path.join(self.data_prefix["img"], self.file.file_names[image])  # noqa: PTH118

@@ -91,7 +91,10 @@ class CheckpointHook(Hook):
     ) -> None:
         if rule not in _BETTER:
             raise InputError(f"default_hooks.checkpoint.rule={rule!r} must be 'greater' or 'less'.")
+        if not isinstance(save_best, str | None):
+            raise InputError(f"default_hooks.checkpoint.save_best={save_best!r} must be one key.")
         self._is_better = _BETTER[rule]
+        self._saved_at = 0
         self.interval, self.by_epoch = interval, by_epoch
         self.max_keep_ckpts = max_keep_ckpts
         self.save_best = save_best
@@ -102,8 +105,11 @@ class CheckpointHook(Hook):
         ends_epoch = runner.iter % loop.epoch_steps == 0
         period = self.interval * (loop.epoch_steps if self.by_epoch else 1)
         due = period > 0 and runner.iter % period == 0
-        if not (due or runner.iter == loop.last_step or loop.stop_training):
+        if self._saved_at == runner.iter or not (
+            due or runner.iter == loop.last_step or loop.stop_training
+        ):
             return
+        self._saved_at = runner.iter
         for hook in runner.hooks:
             if isinstance(hook, LossHook):
                 hook.read(runner)
@@ -134,5 +140,7 @@ class CheckpointHook(Hook):
         path = Path(runner.work_dir, "best.pth")
         # The file itself holds the score to beat, so that a resumed run cannot lose it.
         before = torch.load(path, weights_only=True, mmap=True)["meta"] if path.is_file() else {}
-        if key not in before.get("metrics", {}) or self._is_better(metrics[key], before["metrics"][key]):
+        if key not in before.get("metrics", {}) or self._is_better(
+            metrics[key], before["metrics"][key]
+        ):
             write_checkpoint(runner, path, metrics)

@@ -32,6 +32,7 @@ from mmvisreason.weights import (
     read_checkpoint,
 )
 
+_MAX_COMPILED_SHAPES = 64
 _runs = itertools.count(1)
 
 
@@ -96,11 +97,8 @@ class Runner(stock.Runner):
             model = convert_sync_batchnorm(model, self.cfg.sync_bn)
         model = model.to(self.device).to(memory_format=torch.channels_last)
         keep_coordinates_exact(model)
-        if self.cfg.get("compile_static"):
-            compile_static = getattr(model, "compile_static", model.backbone.compile)
-            compile_static(
-                dynamic=False, mode="reduce-overhead" if self.device.type == "cuda" else None
-            )
+        if self.cfg.get("compile_static") and self._train_loop is not None:
+            self._compile(model)
         if not self.distributed or self._train_loop is None:
             return model
         options = {k: v for k, v in (model_wrapper_cfg or {}).items() if k != "type"}
@@ -109,6 +107,15 @@ class Runner(stock.Runner):
         options.setdefault("gradient_as_bucket_view", True)
         device_ids = [self.device.index] if self.device.type == "cuda" else None
         return MMDistributedDataParallel(module=model, device_ids=device_ids, **options)
+
+    def _compile(self, model: Any) -> None:
+        torch._dynamo.config.recompile_limit = _MAX_COMPILED_SHAPES
+        # A CUDA graph's next replay would overwrite the gradients that are being accumulated.
+        graphs = (
+            self.device.type == "cuda" and self.optim_wrapper.get("accumulative_counts", 1) == 1
+        )
+        compile_static = getattr(model, "compile_static", model.backbone.compile)
+        compile_static(dynamic=False, mode="reduce-overhead" if graphs else None)
 
     def _init_model_weights(self) -> None:
         """Where a stock backbone would load weights with only a warning, load them our way."""
@@ -121,10 +128,18 @@ class Runner(stock.Runner):
 
     def load_or_resume(self) -> None:
         checkpoint, self.checkpoint = self.checkpoint, None
-        if checkpoint is None:
-            return
+        if checkpoint is not None:
+            self._load(checkpoint)
+        if self._train_loop is not None:
+            self._save_config()
+
+    def _load(self, checkpoint: Checkpoint) -> None:
         fine_tuning = self._train_loop is not None and not self.resuming
         load_model(self.network, checkpoint, new_classes=fine_tuning)
+        if fine_tuning and checkpoint.classes not in (None, list(self.cfg.metainfo.classes)):
+            self.logger.info(
+                "Its classes are not this run's, so the per-class layers must relearn."
+            )
         # An EMA hook takes its average from here, and on resuming hands back the live weights.
         self._resume = self.resuming
         content = dict(meta=checkpoint.meta, state_dict=deepcopy(self.network.state_dict()))
@@ -139,7 +154,10 @@ class Runner(stock.Runner):
         meta, steps = checkpoint.meta, self.train_loop.epoch_steps
         # With another batch size, the same share of the run is done.
         before = meta.get("epoch_steps")
-        step = meta["iter"] * steps // before if before else meta["epoch"] * steps
+        if before:
+            step = meta["iter"] * steps // before
+        else:  # mmdet's own file.
+            step = meta["epoch"] * steps if self.train_loop.by_epoch else meta["iter"]
         if step != meta["iter"]:
             self.logger.warning(
                 f"An epoch now has {steps} steps: step {meta['iter']} becomes {step}."
@@ -151,13 +169,14 @@ class Runner(stock.Runner):
         self.logger.info(f"Continuing after step {step} of {self.max_iters}.")
 
     def dump_config(self) -> None:
-        """Leave it to ``save_config``, so that a test does not replace the config of a run."""
+        """Wait until the weights have loaded, so that a test or a false start replaces nothing."""
 
-    def save_config(self) -> None:
-        """Write the resolved config, but never over the file that it came from."""
+    def _save_config(self) -> None:
+        """Write the resolved config, but not over its source or the one that began the run."""
         source = Path(self.cfg.filename or "config.py")
         target = Path(self.work_dir, source.name)
-        if self.rank == 0 and target.resolve() != source.resolve():
+        keep = target.exists() and (self.resuming or target.resolve() == source.resolve())
+        if self.rank == 0 and not keep:
             Config(self.cfg.to_dict()).dump(str(target))
 
 

@@ -79,7 +79,8 @@ class ValLoop(_Scoring, stock.ValLoop):
         """Score the model that is saved: rank 0's, whose norm statistics are its own."""
         for buffer in self.runner.network.buffers():
             broadcast(buffer)
-        return super().run()
+        with torch.compiler.set_stance("force_eager"):  # Compiling for its shapes would not pay.
+            return super().run()
 
 
 @LOOPS.register_module()

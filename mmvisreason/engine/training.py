@@ -40,7 +40,7 @@ class TrainLoop(EpochBasedTrainLoop):
         self.epoch_steps = len(self.dataloader)
         if not self.epoch_steps:
             raise InputError("The training set is smaller than one batch. Lower the batch size.")
-        self._by_epoch = max_iters is None
+        self.by_epoch = max_iters is None
         if max_iters is not None:
             self._max_iters, self._max_epochs = max_iters, -(-max_iters // self.epoch_steps)
         self.last_step = min(self._max_iters, stop_after or self._max_iters)
@@ -73,6 +73,7 @@ class TrainLoop(EpochBasedTrainLoop):
             seed_host(seed)
             if torch.cuda.is_initialized():
                 torch.cuda.manual_seed(seed)
+            torch.compiler.cudagraph_mark_step_begin()
             self.run_iter(index, batch)
             ends_epoch = index + 1 == self.epoch_steps
             if ends_epoch:
@@ -80,10 +81,12 @@ class TrainLoop(EpochBasedTrainLoop):
                 self._epoch += 1
                 self._decide_current_val_interval()
             self.runner.call_hook("after_train_step")
-            count = self._epoch if self._by_epoch else self._iter
+            count = self._epoch if self.by_epoch else self._iter
             due = count >= self.val_begin and count % self.val_interval == 0
-            if due and (ends_epoch or not self._by_epoch):
+            if due and (ends_epoch or not self.by_epoch):
                 self._validate()
+                if self.stop_training:  # Early stopping, so this step may not have been saved.
+                    self.runner.call_hook("after_train_step")
             if self._iter == self.last_step or self.stop_training:
                 return
 

@@ -5,9 +5,11 @@ GPU, and has a long time-out, so that ranks can wait for rank 0 to score or to s
 """
 
 import os
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -18,9 +20,28 @@ from mmvisreason.errors import RunError
 from mmvisreason.launch.device import keep_freed_memory, select_device
 
 SIDE_TIMEOUT = timedelta(hours=2)
+_ROUTES = Path("/proc/net/route")
 
 T = TypeVar("T")
 _side: Any = None
+
+
+def _choose_interface() -> None:
+    """Keep Gloo off the loopback device in a job of several nodes.
+
+    It listens where the host's name resolves to, and Debian and Ubuntu make that 127.0.1.1.
+    """
+    env = os.environ
+    one_node = env.get("LOCAL_WORLD_SIZE") == env["WORLD_SIZE"]
+    if one_node or env.get("MASTER_ADDR", "").startswith(("127.", "localhost")):
+        return
+    with suppress(OSError):  # A name that does not resolve sends Gloo to the loopback device too.
+        if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+            return
+    for route in _ROUTES.read_text().splitlines() if _ROUTES.is_file() else []:
+        interface, destination, *_ = route.split()
+        if destination == "00000000":  # The default route.
+            env.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 @contextmanager
@@ -32,6 +53,7 @@ def joined() -> Iterator[torch.device]:
         keep_freed_memory()
     starts = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if starts:
+        _choose_interface()
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     if dist.is_initialized():
         _side = dist.new_group(backend="gloo", timeout=SIDE_TIMEOUT)

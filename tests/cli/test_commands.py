@@ -46,6 +46,8 @@ def test_list(capsys):
         ([CONFIG], ["model.backbone.dept=50"], "unexpected keyword argument 'dept'"),
         ([CONFIG], ["model.neck.type=Fpn"], "Fpn is not in the"),
         ([CONFIG], ["a=[1,2"], "--cfg-options"),
+        ([CONFIG], ["train_cfg.val_interval=0"], "val_interval is 0"),
+        ([CONFIG], ["optim_wrapper.optimizer.lr=fast"], "lr is 'fast'"),
     ],
 )
 def test_a_fault_is_one_line_and_status_2(run, capsys, arguments, options, message):

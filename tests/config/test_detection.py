@@ -96,3 +96,18 @@ def test_an_evaluator_left_on_another_file_stops_the_run_at_once(scenes, tmp_pat
     with pytest.raises(InputError, match="evaluator's ann_file"):
         train(None, tmp_path, options)
     assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_data_set_that_the_user_placed_stays_there(scenes, own_scenes, tmp_path):
+    config = write_config(tmp_path, f"data_root = {str(scenes)!r}")
+    cfg, _ = prepared(None, {"val_dataloader.dataset.data_root": str(own_scenes)}, config)
+    assert cfg.train_dataloader.dataset.data_root == str(scenes)
+    assert cfg.val_dataloader.dataset.data_root == str(own_scenes)
+
+
+def test_the_users_file_names_never_give_way_to_the_validation_split(scenes, own_scenes):
+    key = "test_dataloader.dataset.ann_file"
+    with pytest.raises(InputError, match=r"There is no .*instances_test\.json"):
+        prepared(scenes, {key: "annotations/instances_test.json"}, splits=["test"])
+    elsewhere = str(own_scenes / "annotations/instances_train.json")
+    assert f"8 images in {elsewhere}" in prepared(scenes, {key: elsewhere}, splits=["test"])[1]

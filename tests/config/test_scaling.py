@@ -33,8 +33,9 @@ def test_rate_and_warm_up(ranks, accumulation, rate, warm_up):
 @pytest.mark.parametrize("ranks", [1, 8, 40])
 def test_a_recipe_in_steps_sees_the_same_images(ranks):
     cfg, _ = scaled(ranks, BY_STEPS)
-    steps = [cfg.train_cfg.max_iters, *cfg.param_scheduler[1].milestones]
-    assert [count * ranks * 2 for count in steps] == [90_000 * 16, 60_000 * 16, 80_000 * 16]
+    decay = cfg.param_scheduler[1]
+    steps = [cfg.train_cfg.max_iters, *(decay.begin + step for step in decay.milestones)]
+    assert [count * ranks * 2 for count in steps] == [90_000 * 16, 60_500 * 16, 80_500 * 16]
     assert cfg.param_scheduler[1].begin == cfg.param_scheduler[0].end
 
 
@@ -59,3 +60,17 @@ def test_the_warm_up_does_not_outlast_a_short_run():
     cfg, _ = scaled(1)
     fit_warm_up(cfg, total_steps=1200)
     assert cfg.param_scheduler[0].end == 300
+
+
+def test_a_cosine_after_a_shortened_warm_up_still_ends_with_the_run():
+    cosine = dict(type="CosineAnnealingLR", by_epoch=False, begin=500, T_max=500, end=1000)
+    cfg, _ = scaled(8, {"param_scheduler": [BY_STEPS["param_scheduler"][0], cosine]})
+    fit_warm_up(cfg, total_steps=1000)
+    assert (cfg.param_scheduler[1].begin, cfg.param_scheduler[1].T_max) == (250, 750)
+
+
+def test_saving_and_validating_keep_their_place_in_a_recipe_in_steps():
+    saving = {"default_hooks.checkpoint": dict(by_epoch=False, interval=8000)}
+    cfg, _ = scaled(64, BY_STEPS | saving)
+    assert (cfg.train_cfg.val_interval, cfg.default_hooks.checkpoint.interval) == (1250, 1000)
+    assert scaled(64, {"train_cfg.max_iters": None})[0].train_cfg.val_interval == 1

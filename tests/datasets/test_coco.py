@@ -74,3 +74,11 @@ def test_a_turned_or_damaged_image_is_named(own_scenes):
         data[0]
     with pytest.raises(InputError, match=r"00002\.png is empty, damaged"):
         data[1]
+
+
+def test_boxes_written_as_polygons_are_refused(own_scenes):
+    with editing(own_scenes, "train") as document:
+        for item in document["annotations"]:
+            item["segmentation"] = [item["bbox"]]
+    with pytest.raises(InputError, match="no polygon of three points"):
+        dataset(own_scenes, pipeline=[LoadAnnotations(with_mask=True)])

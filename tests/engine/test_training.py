@@ -185,3 +185,16 @@ def test_what_is_filled_in_or_left_out_is_in_the_log(own_scenes, tmp_path):
 def test_mmdets_roi_head_trains_in_our_detector_in_bf16(scenes, tmp_path):
     options = {"model.roi_head.type": "StandardRoIHead"}
     assert "coco/segm_mAP" in train(scenes, tmp_path, options, precision="bf16", max_iters=1)
+
+
+def test_early_stopping_saves_the_run(scenes, tmp_path):
+    stopping = dict(type="EarlyStoppingHook", monitor="coco/bbox_mAP", stopping_threshold=-1)
+    options = {"default_hooks.checkpoint.interval": 5, "train_cfg.val_interval": 1}
+    train(scenes, tmp_path, options | {"custom_hooks": [stopping]})
+    assert [path.name for path in tmp_path.glob("*.pth")] == ["epoch_1.pth"]
+
+
+def test_pretrained_weights_for_the_whole_model_count_as_load_from(scenes, trained, tmp_path):
+    options = {"model.init_cfg": dict(type="Pretrained", checkpoint=str(trained / "epoch_3.pth"))}
+    train(scenes, tmp_path, options, max_iters=1, validate=False)
+    assert "loaded 147 of 147 tensors" in log_of(tmp_path)
