@@ -6,6 +6,7 @@ from typing import Any
 
 from mmdet.evaluation import DumpDetResults
 from mmengine import Config
+from mmengine.evaluator import DumpResults
 from mmengine.hooks import Hook
 
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
@@ -38,6 +39,9 @@ def test(
     folder = set_work_dir(cfg, work_dir)
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
         raise InputError(f"--out {out} is written as a pickle. End its name in .pkl.")
+    classifies = type_name(cfg.model) == "ImageClassifier"
+    if classifies and (tta or draw):
+        raise InputError("--tta, --show and --show-dir are for detectors. Leave them out.")
     with joined() as device:
         weights = on_main(lambda: read_checkpoint(checkpoint))
         notes = set_data(cfg, ["test"], device, data_root, weights.classes)
@@ -59,7 +63,8 @@ def test(
             if draw is not None:
                 runner.register_hook(draw)
             if out is not None:
-                runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=str(out)))
+                dump = DumpResults if classifies else DumpDetResults
+                runner.test_evaluator.metrics.append(dump(out_file_path=str(out)))
             runner.checkpoint = weights
             del weights  # The runner frees it once it is loaded.
             return runner.test()

@@ -16,7 +16,9 @@ COMMANDS = {"demo": demo, "train": train, "test": test, "score": score, "list": 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a sub-command. Return 0, or 2 for a fault in the input, or 1 for any other."""
-    parser = argparse.ArgumentParser("mmvisreason", description="Train and score RLA detectors.")
+    parser = argparse.ArgumentParser(
+        "mmvisreason", description="Train and score detectors and classifiers."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():

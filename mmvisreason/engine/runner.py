@@ -22,6 +22,7 @@ from mmengine.model import (
 )
 from torch import nn
 
+from mmvisreason import __version__
 from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
 from mmvisreason.weights import (
@@ -59,7 +60,7 @@ class Runner(stock.Runner):
         options.setdefault("default_hooks", {})["runtime_info"] = None
         # Runs share loggers by name, and two in one process can start in the same second.
         options.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_runs)}")
-        # MMEngine prints the config twice as it starts, and formatting takes a second each time.
+        # MMEngine copies the config into the log folder, and formatting it takes a second.
         runner = cls(
             **options, cfg=Config(cfg.to_dict(), filename=cfg.filename, format_python_code=False)
         )
@@ -81,10 +82,17 @@ class Runner(stock.Runner):
         return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
-        """Keep the pages of environment, config and hooks to the log file."""
+        """Keep the list of hooks to the log file."""
         logger = super().build_logger(*args, **kwargs)
         logger.handlers[0].addFilter(_is_warning)
         return logger
+
+    def _log_env(self, env_cfg: dict) -> None:
+        """Be brief. MMEngine's report runs the compiler, which users need not have."""
+        gpu = f", {torch.cuda.get_device_name()}" if self.device.type == "cuda" else ""
+        self.logger.info(
+            f"mmvisreason {__version__}, torch {torch.__version__}{gpu}, seed {self.seed}"
+        )
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> nn.Module:
         """Move the model to its device, channels-last, and wrap it for training on many ranks."""

@@ -45,7 +45,9 @@ class DrawDetections(Hook):
         if "masks" in found:
             found.masks = found.masks.repeat_interleave(zoom, 1).repeat_interleave(zoom, 2)
         image = mmcv.imrescale(image, float(zoom))
-        self._painter.add_datasample("", image, DetDataSample(pred_instances=found), pred_score_thr=0)
+        self._painter.add_datasample(
+            "", image, DetDataSample(pred_instances=found), pred_score_thr=0
+        )
         return self._painter.get_image()
 
     def after_test_iter(

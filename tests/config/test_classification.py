@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import cv2
@@ -177,3 +178,13 @@ def test_a_classifier_takes_a_training_step(name, colours, monkeypatch):
         if "backend" in step or step.type == "CenterCrop":
             step["scale" if "scale" in step else "crop_size"] = 32
     assert "accuracy/top1" in apis.train(cfg, data_root=colours, work_dir=colours, max_iters=1)
+
+
+def test_the_detectors_test_flags(checkpoint, colours):
+    options = dict(data_root=colours, work_dir=colours / "out", cfg_options=TINY)
+    with pytest.raises(InputError, match="are for detectors"):
+        apis.test(CONFIG, checkpoint, tta=True, **options)
+    apis.test(CONFIG, checkpoint, out=colours / "out.pkl", **options)
+    samples = pickle.loads((colours / "out.pkl").read_bytes())
+    assert samples
+    assert all(sample["pred_label"] == sample["gt_label"] for sample in samples)

@@ -8,6 +8,7 @@ from mmengine.registry import MODELS, init_default_scope
 
 from mmvisreason import apis
 from mmvisreason.catalog import shipped_configs
+from mmvisreason.config.classification import split_batch
 from mmvisreason.config.loading import load_config
 from mmvisreason.config.scaling import scale_to_batch
 from tests.runs import load, write_config
@@ -48,6 +49,20 @@ def test_a_detectors_rate_and_images_seen(name, ranks):
     assert cfg.param_scheduler[1:] == recipe.param_scheduler[1:]
     warm_up = cfg.param_scheduler[0].end / recipe.param_scheduler[0].end
     assert warm_up > 1 if ratio > 1 else warm_up * ratio == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("ranks", [1, 8, 64])
+@pytest.mark.parametrize("name", sorted(set(NAMES) - set(DETECTORS)))
+def test_a_classifiers_rate_and_images_seen(name, ranks):
+    recipe, cfg = load_config(name), load_config(name)
+    split_batch(cfg, ranks)
+    scale_to_batch(cfg, ranks)
+    total, wanted = ranks * cfg.train_dataloader.batch_size, recipe.auto_scale_lr.base_batch_size
+    assert abs(total - wanted) < ranks
+    before = recipe.optim_wrapper.optimizer
+    expected = before.lr * (total / wanted) ** (1 if before.type == "SGD" else 0.5)
+    assert cfg.optim_wrapper.optimizer.lr == pytest.approx(expected)
+    assert cfg.train_cfg.max_epochs == recipe.train_cfg.max_epochs
 
 
 @pytest.mark.parametrize(

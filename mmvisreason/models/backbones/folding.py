@@ -20,10 +20,3 @@ def fold(conv: nn.Conv2d, norm: nn.Module) -> tuple[Tensor, Tensor | None, bool]
     shift = mean if conv.bias is None else mean - conv.bias
     weight = conv.weight * scale.view(-1, 1, 1, 1)
     return weight, torch.addcmul(norm.bias, shift, scale, value=-1), True
-
-
-def conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
-    """Compute ``norm(conv(x))`` for (N, C, H, W) ``x``."""
-    weight, bias, folded = fold(conv, norm)
-    y = conv._conv_forward(x, weight, bias)
-    return y if folded else norm(y)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mmvisreason.models.backbones.attention import ECA, SE
 from mmvisreason.models.backbones.base import Backbone
-from mmvisreason.models.backbones.folding import conv_norm
+from mmvisreason.models.backbones.conv_norm import conv_norm
 from mmvisreason.registry import MODELS
 
 STAGE_BLOCKS = {14: (1, 1, 1, 1), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -53,20 +53,23 @@ class Bottleneck(nn.Module):
         """The attention layers on the branch, in order."""
         return [gate for gate in (self.se, self.eca) if gate is not None]
 
-    def branch(self, reduced: Tensor) -> Tensor:
-        """Finish the branch from the output of ``bn1``, which is overwritten."""
-        y = conv_norm(reduced.relu_(), self.conv2, self.bn2).relu_()
+    def branch(self, x: Tensor, side: Tensor | None, shortcut: Tensor | None = None) -> Tensor:
+        """Return the branch or, given the ``shortcut``, the block's output."""
+        y = conv_norm(x, self.conv1, self.bn1, side=side, relu=True)
+        y = conv_norm(y, self.conv2, self.bn2, relu=True)
+        if not self.gates:
+            return conv_norm(y, self.conv3, self.bn3, residual=shortcut, relu=shortcut is not None)
         y = conv_norm(y, self.conv3, self.bn3)
         for gate in self.gates:
             y = gate(y)
-        return y
+        return y if shortcut is None else y.add_(shortcut).relu_()
 
     def shortcut(self, x: Tensor) -> Tensor:
         """Return ``x`` in the shape of the branch."""
         return x if self.downsample is None else conv_norm(x, *self.downsample)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.branch(conv_norm(x, self.conv1, self.bn1)).add_(self.shortcut(x)).relu_()
+    def forward(self, x: Tensor, side: Tensor | None = None) -> Tensor:
+        return self.branch(x, side, self.shortcut(x))
 
 
 class BottleneckNet(Backbone):

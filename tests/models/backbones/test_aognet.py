@@ -9,6 +9,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.models.backbones.aognet import grammar, operations
 from mmvisreason.models.backbones.aognet.attentive_norm import AttentiveNorm
 from mmvisreason.models.backbones.aognet.layers import ConvNorm
+from mmvisreason.models.backbones.conv_norm import _kept
 from tests.models.backbones import plain
 from tests.models.backbones.networks import NARROW, build, outputs_and_gradients, randomised
 
@@ -63,9 +64,9 @@ def conv_layer():
 def test_kept_weights_follow_every_write(write):
     layer, x = randomised(conv_layer()), torch.randn(2, 3, 6, 6)
     with torch.no_grad():
-        before, kept = layer(x), layer.packed.weight
+        before, kept = layer(x), _kept[layer.conv_norm.conv_norm[0]]
         layer(x)
-    assert layer.packed.weight is kept
+    assert _kept[layer.conv_norm.conv_norm[0]] is kept
     WRITES[write](layer, *layer.conv_norm.conv_norm)
     with torch.no_grad():
         torch.testing.assert_close(layer(x), plain.conv_norm(layer, x))
@@ -80,7 +81,7 @@ def test_weights_that_numpy_or_another_process_can_reach_are_not_kept():
         view.fill(-1)
         torch.testing.assert_close(viewed(x), plain.conv_norm(viewed, x))
     assert all(p.is_shared() for p in shared.parameters())
-    assert not shared.packed.clones
+    assert not _kept[shared.conv_norm.conv_norm[0]].clones
 
 
 def test_kept_weights_follow_the_precision_and_the_shape_and_survive_a_copy():

@@ -1,12 +1,11 @@
 """A convolution with its norm, under the keys of iVMCL/AOGNets."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from mmvisreason.models.backbones.folding import conv_norm
-from mmvisreason.models.backbones.packing import PackedConv, finish
+from mmvisreason.models.backbones.conv_norm import conv_norm
 
 
 class ConvNorm(nn.Module):
@@ -28,21 +27,12 @@ class ConvNorm(nn.Module):
         pair = nn.ModuleList([conv, norm])
         self.conv_norm = nn.ModuleDict(dict(conv_norm=pair)) if relu else pair
         self.relu = relu
-        self.packed = PackedConv()
-
-    def train(self, mode: bool = True) -> Self:
-        """Set the mode. Training has no use for kept weights."""
-        if mode:
-            self.packed = PackedConv()
-        return super().train(mode)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """With ``residual``, add it to the result and end in a ReLU."""
         pair: Any = self._modules["conv_norm"]
         conv, norm = pair._modules["conv_norm"] if self.relu else pair
         relu = self.relu or residual is not None
-        if self.packed.ready(x, conv, norm, residual):
-            return self.packed(x, norm, residual, relu)
         # Folding anew takes a dozen tiny kernels, and their launches are what bounds a GPU here.
         folds = x.is_cpu or torch.compiler.is_compiling()
-        return finish(conv_norm(x, conv, norm) if folds else norm(conv(x)), residual, relu)
+        return conv_norm(x, conv, norm, residual=residual, relu=relu, folds=folds)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvisreason.models.backbones.attention import ECA
-from mmvisreason.models.backbones.folding import conv_norm
+from mmvisreason.models.backbones.conv_norm import conv_norm
 from mmvisreason.models.backbones.rla.cells import PreActivation
 from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
 from mmvisreason.registry import MODELS

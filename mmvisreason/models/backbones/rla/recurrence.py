@@ -30,11 +30,20 @@ class HostBlock(nn.Module):
     relu_after_sum = False
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Return the branch, which may be overwritten, and the shortcut if there is one.
+        """Return the branch, and the shortcut if there is one.
 
         ``hidden`` is (N, k, H, W) for (N, C, H, W) ``x``. It is None where it is zero or not read.
         """
         raise NotImplementedError
+
+    def merge(self, branch: Tensor, shortcut: Tensor | None) -> Tensor:
+        """Return the block's output."""
+        if shortcut is None:
+            return branch
+        return (branch + shortcut).relu_() if self.relu_after_sum else branch + shortcut
+
+    def forward(self, x: Tensor, hidden: Tensor | None) -> Tensor:
+        return self.merge(*self.paths(x, hidden))
 
 
 def join(x: Tensor, hidden: Tensor | None, channels: int) -> Tensor:
@@ -181,18 +190,16 @@ class RLA(Backbone):
             # A frozen block passes no gradient to the state: either both are frozen, or after a
             # warm start its weights on the state are zero.
             hidden = hidden.detach()
-        branch, shortcut = block.paths(x, hidden)
-        x = branch
-        if shortcut is not None:
-            x = branch + shortcut if self.tap == "branch" else branch.add_(shortcut)
-        if block.relu_after_sum:
-            x = x.relu_()
+        if self.tap == "output":
+            x = tapped = block(x, hidden)
+        else:
+            branch, shortcut = block.paths(x, hidden)
+            x, tapped = block.merge(branch, shortcut), branch if self.tap == "branch" else shortcut
         if not update:
             return (x,)
         if block.stride > 1:
             state = tuple(F.avg_pool2d(part, block.stride, ceil_mode=True) for part in state)
         projection, norm, cell = self._layers(*at)
-        tapped = {"output": x, "branch": branch, "shortcut": shortcut}[self.tap]
         return x, *cell(projection(tapped), norm, state)
 
     def _activated(self, state: State) -> Tensor | None:

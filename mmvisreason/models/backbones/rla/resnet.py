@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch.nn.functional as F
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
-from mmvisreason.models.backbones.folding import fold
 from mmvisreason.models.backbones.resnet import Bottleneck, BottleneckNet
 from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock
 from mmvisreason.models.backbones.rla.warm_start import holds_recurrence, start_from_resnet
@@ -17,17 +15,12 @@ from mmvisreason.weights import Checkpoint, pretrained_source, read_checkpoint
 
 
 class RLABottleneck(Bottleneck, HostBlock):
-    """``conv1`` runs on x and h apart, so that no copy of x is kept for the backward pass."""
+    """A bottleneck whose side input is the hidden state."""
 
     relu_after_sum = True
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        weight, bias, folded = fold(self.conv1, self.bn1)
-        from_x, from_hidden = weight.split([x.shape[1], weight.shape[1] - x.shape[1]], dim=1)
-        reduced = F.conv2d(x, from_x, bias)
-        if hidden is not None:
-            reduced.add_(F.conv2d(hidden, from_hidden))
-        return self.branch(reduced if folded else self.bn1(reduced)), self.shortcut(x)
+        return self.branch(x, hidden), self.shortcut(x)
 
 
 @MODELS.register_module()
