@@ -7,6 +7,7 @@ the tests' oracle: node by node, with separate norms, in NCHW. It runs on the GP
 """
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -31,7 +32,8 @@ from tools.benchmarks.counters import count
 
 Step = Callable[[Tensor], None]
 
-_MIN_TURNS = 3
+_WARM_UP_TURNS = 2
+_MIN_TURNS = 5
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,14 @@ class Case:
 def cases(device: torch.device) -> Iterator[Case]:
     """Yield the comparisons. A CPU trains on smaller batches."""
     default, on_gpu = resolve_precision("auto", device), device.type == "cuda"
-    batch, detection = (64, (2, 800, 1344)) if on_gpu else (8, (1, 800, 1344))
+    batch, detection = (32, (2, 800, 1344)) if on_gpu else (8, (1, 800, 1344))
     for precision in dict.fromkeys(["fp32", default]):
         sides = Side("plain", AOGNet, precision, True), Side("ours", AOGNet, precision)
         for images in (1, 32):
             yield Case("AOGNet-12M inference", (images, 224, 224), False, sides)
     sides = Side("plain", AOGNet, "fp32", True), Side("ours", AOGNet, default)
-    yield Case("AOGNet-12M training", (batch, 224, 224), True, sides)
+    for images in (batch, 4 * batch):
+        yield Case("AOGNet-12M training", (images, 224, 224), True, sides)
 
     def pair(precision: str, **options: Any) -> tuple[Side, Side]:
         rla = Side("RLA-50", partial(RLAResNet, **options), precision)
@@ -108,7 +111,7 @@ def measure(case: Case, device: torch.device, seconds: float) -> dict[str, Any]:
     torch.manual_seed(0)
     images = torch.randn(case.shape[0], 3, *case.shape[1:], device=device)
     steps = [side.step(device, case.training) for side in case.sides]
-    for step in steps:
+    for step in steps * _WARM_UP_TURNS:
         _seconds(step, images)
     turns: list[list[float]] = []
     while len(turns) < _MIN_TURNS or sum(map(sum, turns)) < seconds:
@@ -135,6 +138,8 @@ def main() -> None:
     args = parser.parse_args()
     device = select_device()
     keep_freed_memory()
+    # Two networks in one process would evict each other's kernels, which no real run suffers.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
     results = [
         measure(case, device, args.seconds) for case in cases(device) if args.only in case.name
     ]
