@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo install lint test test-full
+DATA ?= data/coco
+
+.PHONY: benchmark demo install lint test test-full test-gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/mmvisreason demo
@@ -20,6 +22,13 @@ test: lint
 
 test-full: test
 	$(BIN)/pytest -m slow
+
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -c 'import torch; torch.ones(1).cuda()'
+	MMVISREASON_GPU=1 $(BIN)/pytest -m '' tests/test_on_device.py tests/models/rcnn/test_step.py tests/apis
+
+benchmark: $(VENV)/.installed
+	$(BIN)/python -m tools.benchmarks.detectors --data-root "$(DATA)" $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -6,6 +6,10 @@ import pytest
 
 import mmvisreason  # noqa: F401  (before any test imports mmdet)
 
+# Most tests count on a CPU's exactness, and on any number of ranks.
+if not os.environ.get("MMVISREASON_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 ROOT = Path(__file__).parent.parent
 
 

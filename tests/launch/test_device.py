@@ -4,13 +4,12 @@ import torch
 from mmvisreason.errors import InputError
 from mmvisreason.launch import device
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="is about a GPU that is unusable")
-
 
 @pytest.fixture(autouse=True)
 def bare_machine(monkeypatch, tmp_path):
     monkeypatch.setattr(device, "_DEVICE_FILES", tmp_path)
     monkeypatch.setattr(device, "_DRIVER_FILES", tmp_path)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     for name in device._GPU_REQUESTS:
         monkeypatch.delenv(name, raising=False)
 

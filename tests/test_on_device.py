@@ -1,0 +1,65 @@
+"""Whole runs on the device at hand: a GPU under `make test-gpu`, and otherwise the CPU."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from mmcv import ops
+
+from tests.runs import CONFIG, ROOT, SMALL_FLAGS, finish, load, start, train
+
+pytestmark = pytest.mark.slow
+GPUS = torch.cuda.device_count()
+
+
+def losses(work_dir):
+    (scalars,) = work_dir.glob("*/vis_data/scalars.json")
+    lines = map(json.loads, scalars.read_text().splitlines())
+    return [line["loss"] for line in lines if "loss" in line]
+
+
+@pytest.mark.skipif(not GPUS, reason="compares a GPU with the CPU")
+def test_the_supplied_ops_equal_the_cpus():
+    torch.manual_seed(0)
+    corner = torch.rand(50, 2) * 20
+    boxes = torch.cat([corner, corner + 1 + torch.rand(50, 2) * 9], 1)
+    inputs = [boxes, torch.randn(1, 4, 30, 30), torch.randn(50, 3), torch.randint(4, (50,))]
+    results = []
+    for device in ("cpu", "cuda"):
+        boxes, features, logits, labels = (tensor.to(device, copy=True) for tensor in inputs)
+        rois = torch.nn.functional.pad(boxes, (1, 0))
+        pooled = ops.roi_align(features.requires_grad_(), rois, 3)
+        focal = ops.sigmoid_focal_loss(logits.requires_grad_(), labels)
+        (pooled.square().sum() + focal).backward()
+        kept = ops.nms(boxes, logits[:, 0].detach(), 0.5)[1]
+        results.append([pooled, focal, features.grad, logits.grad, kept])
+    torch.testing.assert_close(*results, check_device=False, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_each_precision_lowers_the_loss(scenes, tmp_path, precision):
+    options = {"train_cfg.max_epochs": 10, "log_processor.window_size": 4}
+    train(scenes, tmp_path, options, precision=precision)
+    curve = losses(tmp_path)
+    assert curve[-1] < 0.8 * curve[0]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
+def test_a_compiled_run_has_the_losses_of_an_eager_one(scenes, tmp_path):
+    options = {
+        "model.data_preprocessor": dict(pad_size_divisor=128, valid_size_divisor=32),
+        "optim_wrapper.optimizer.lr": 1e-6,
+    }
+    for name in ("eager", "compiled"):
+        train(scenes, tmp_path / name, options, precision="fp32", compile=name == "compiled")
+    assert losses(tmp_path / "compiled") == pytest.approx(losses(tmp_path / "eager"), rel=0.02)
+    eager, compiled = (load(tmp_path / name / "epoch_2.pth") for name in ("eager", "compiled"))
+    assert compiled["state_dict"].keys() == eager["state_dict"].keys()
+
+
+@pytest.mark.skipif(GPUS < 2, reason="NCCL needs two GPUs")
+def test_two_gpus_train_and_score(scenes, tmp_path):
+    flags = ["--data-root", scenes, "--work-dir", tmp_path, *SMALL_FLAGS]
+    assert "Training on cuda" in finish(start(ROOT / "tools/dist_train.sh", CONFIG, 2, *flags))
+    assert "coco/segm_mAP" in json.loads((tmp_path / "metrics.json").read_text())
