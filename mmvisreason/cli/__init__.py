@@ -11,6 +11,12 @@ from mmvisreason.cli import demo, listing, score, test, train
 from mmvisreason.errors import RunError
 from mmvisreason.launch.report import report
 
+# Like the stack's use of PyTorch's older names, these are nothing that a user can act on.
+_NOISE = (
+    "torch.meshgrid: in an upcoming release",
+    "Setting (MKL|OMP)_NUM_THREADS",
+    "Grad strides do not match",  # Both layouts of a 1×1 kernel are the same memory.
+)
 COMMANDS = {"demo": demo, "train": train, "test": test, "score": score, "list": listing}
 
 
@@ -26,9 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
-    # The stack's use of PyTorch's older names is nothing that a user can act on.
     warnings.filterwarnings("ignore", category=FutureWarning)
-    warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+    warnings.filterwarnings("ignore", "|".join(_NOISE))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

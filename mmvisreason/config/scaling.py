@@ -44,7 +44,7 @@ def _end_warm_up_at(cfg: Config, end: int) -> None:
 
 
 def _stretch_steps(cfg: Config, factor: float) -> None:
-    def stretch(steps: int) -> int:
+    def stretch(steps: float) -> float:
         return max(round(steps * factor), 1) if steps > 0 else steps
 
     holders = _counted_in_steps(cfg)

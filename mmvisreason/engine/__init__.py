@@ -2,8 +2,17 @@
 
 from mmvisreason.engine.checkpoints import CheckpointHook
 from mmvisreason.engine.precision import PrecisionOptimWrapper
+from mmvisreason.engine.progress import ProgressHook
 from mmvisreason.engine.runner import Runner
 from mmvisreason.engine.scoring import TestLoop, ValLoop
 from mmvisreason.engine.training import TrainLoop
 
-__all__ = ["CheckpointHook", "PrecisionOptimWrapper", "Runner", "TestLoop", "TrainLoop", "ValLoop"]
+__all__ = [
+    "CheckpointHook",
+    "PrecisionOptimWrapper",
+    "ProgressHook",
+    "Runner",
+    "TestLoop",
+    "TrainLoop",
+    "ValLoop",
+]

@@ -12,7 +12,7 @@ from mmengine.hooks import Hook
 from torch import Tensor
 
 from mmvisreason import __version__
-from mmvisreason.engine.losses import LossHook, diverged
+from mmvisreason.engine.losses import diverged, loss_hook
 from mmvisreason.errors import InputError
 from mmvisreason.files import replacing
 from mmvisreason.launch.group import on_main
@@ -110,9 +110,7 @@ class CheckpointHook(Hook):
         ):
             return
         self._saved_at = runner.iter
-        for hook in runner.hooks:
-            if isinstance(hook, LossHook):
-                hook.read(runner)
+        loss_hook(runner).check(runner)
         name = f"epoch_{runner.epoch}" if self.by_epoch and ends_epoch else f"iter_{runner.iter}"
         path = Path(runner.work_dir, f"{name}.pth")
         on_main(lambda: self._save(runner, path))

@@ -31,8 +31,9 @@ class LossHook(RuntimeInfoHook):
         self.last_loop_stage = None
         self._unread: list[tuple[int, dict[str, Tensor]]] = []
         self._bad_in_a_row = 0
-        loggers = (hook for hook in runner.hooks if isinstance(hook, LoggerHook))
-        self._interval = min(_MAX_UNREAD_STEPS, *(hook.interval for hook in loggers), math.inf)
+        self._fault: tuple[int, str] | None = None
+        intervals = [hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)]
+        self._interval = min([_MAX_UNREAD_STEPS, *intervals])
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -43,33 +44,37 @@ class LossHook(RuntimeInfoHook):
         )
         loop = runner.train_loop
         ends = batch_idx + 1 == loop.epoch_steps or runner.iter + 1 == loop.last_step
-        if (
-            ends
-            or len(self._unread) >= self._interval
-            or self.every_n_inner_iters(batch_idx, self._interval)
-        ):
-            self.read(runner)
+        if ends or self.every_n_inner_iters(batch_idx, self._interval):
+            self.check(runner)
 
     def before_val(self, runner: Any) -> None:
-        self.read(runner)
+        self.check(runner)
         super().before_val(runner)
 
     def read(self, runner: Any) -> None:
-        """Pass the unread steps on to the log. All ranks call this together, and stop together."""
+        """Pass this rank's unread steps on to the log."""
         unread, self._unread = self._unread, []
         tensors = [term.float().reshape(()) for _, terms in unread for term in terms.values()]
         values = iter(torch.stack(tensors).tolist() if tensors else [])
         patience = _FP16_PATIENCE if runner.optim_wrapper.scaler.is_enabled() else 1
-        fault = None
         for step, terms in unread:
             numbers = {name: next(values) for name in terms}
             bad = [name for name in numbers if "loss" in name and not math.isfinite(numbers[name])]
             self._bad_in_a_row = self._bad_in_a_row + 1 if bad else 0
-            if self._bad_in_a_row >= patience and fault is None:
+            if self._bad_in_a_row >= patience and self._fault is None:
                 named = ", ".join(f"{name} is {numbers[name]}" for name in bad[1:] or bad)
-                fault = (step, f"at step {step} on rank {runner.rank}, {named}")
+                self._fault = (step, f"at step {step} on rank {runner.rank}, {named}")
             for name, number in numbers.items():
                 if math.isfinite(number):
                     runner.message_hub.update_scalar(f"train/{name}", number)
-        if faults := list(filter(None, from_all(fault))):
+
+    def check(self, runner: Any) -> None:
+        """Stop if any rank has diverged. All ranks call this together."""
+        self.read(runner)
+        if faults := list(filter(None, from_all(self._fault))):
             raise diverged(runner, min(faults)[1])
+
+
+def loss_hook(runner: Any) -> LossHook:
+    """Return the runner's hook."""
+    return next(hook for hook in runner.hooks if isinstance(hook, LossHook))

@@ -57,7 +57,10 @@ class Runner(stock.Runner):
         if "optim_wrapper" not in options:
             options.pop("param_scheduler", None)
         options["launcher"] = "pytorch" if is_distributed() else "none"
-        options.setdefault("default_hooks", {})["runtime_info"] = None
+        hooks = options.setdefault("default_hooks", {})
+        hooks["runtime_info"] = None
+        if (hooks.setdefault("logger", dict(type="LoggerHook")) or {}).get("type") == "LoggerHook":
+            hooks["logger"]["type"] = "mmvisreason.ProgressHook"
         # Runs share loggers by name, and two in one process can start in the same second.
         options.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_runs)}")
         # MMEngine copies the config into the log folder, and formatting it takes a second.

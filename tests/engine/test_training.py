@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -198,3 +199,13 @@ def test_pretrained_weights_for_the_whole_model_count_as_load_from(scenes, train
     options = {"model.init_cfg": dict(type="Pretrained", checkpoint=str(trained / "epoch_3.pth"))}
     train(scenes, tmp_path, options, max_iters=1, validate=False)
     assert "loaded 147 of 147 tensors" in log_of(tmp_path)
+
+
+def test_the_last_step_and_slow_steps_are_logged(scenes, tmp_path, monkeypatch):
+    train(scenes, tmp_path / "quick", max_iters=3, validate=False)
+    (line,) = [line for line in log_of(tmp_path / "quick").splitlines() if "Epoch(train)" in line]
+    assert re.search(r"\[3/4\].*eta: 0:00:00.*loss_mask", line)
+    monkeypatch.setattr("mmvisreason.engine.progress._LONGEST_SILENCE", 0)
+    train(scenes, tmp_path / "slow", max_iters=3)
+    assert log_of(tmp_path / "slow").count("loss_mask: ") == 3
+    assert "[2/5]" in log_of(tmp_path / "slow")

@@ -55,10 +55,12 @@ def test_bad_launch_arguments(arguments, env, message):
 @pytest.mark.slow
 def test_two_jobs_share_a_node(scenes, trained, tmp_path):
     folders = [tmp_path / "a", tmp_path / "b"]
-    jobs = [start(TEST, CONFIG, trained / "epoch_3.pth", 2, *flags(scenes, f)) for f in folders]
+    checkpoint = trained / "epoch_3.pth"
+    jobs = [start(TEST, CONFIG, checkpoint, 2, "--show-dir", f, *flags(scenes, f)) for f in folders]
     for job, folder in zip(jobs, folders, strict=True):
         finish(job)
         assert metrics(folder) == pytest.approx(metrics(trained), abs=1e-9)
+        assert len(list(folder.glob("*.png"))) == 5
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import io
 import json
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -100,7 +100,7 @@ def main() -> None:
     MMLogger.get_instance("scoring", log_level="ERROR")
     truth = repeated(json.loads(args.truth.read_text()), args.images)
     classes = [category["name"] for category in truth["categories"]]
-    seconds: Counter[str] = Counter()
+    seconds: defaultdict[str, float] = defaultdict(float)
 
     @contextlib.contextmanager
     def timing(stage: str) -> Iterator[None]:

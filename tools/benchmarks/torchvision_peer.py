@@ -75,7 +75,7 @@ def main() -> None:
     )
     data.with_masks = masks and training
     batches = AspectRatioBatchSampler(DefaultSampler(data, shuffle=False), args.batch_size)
-    loader = DataLoader(
+    loader: DataLoader = DataLoader(
         data, batch_sampler=batches, collate_fn=list, num_workers=_WORKERS, persistent_workers=True
     )
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -92,7 +92,7 @@ def main() -> None:
         images = [image.to(device) for image, _ in batch]
         if training:
             targets = [{key: v.to(device) for key, v in target.items()} for _, target in batch]
-            loss = sum(model(images, targets).values())
+            loss = torch.stack(list(model(images, targets).values())).sum()
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

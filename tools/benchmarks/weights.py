@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -29,7 +30,7 @@ def write_detector(config: str, image: Path, path: Path) -> None:
     """Save a shipped config's model, with an ImageNet backbone and seeded, untrained heads."""
     from mmdet.apis import inference_detector
 
-    model = init_model(config)
+    model: Any = init_model(config)
     torch.manual_seed(0)
     for part in (model.neck, model.rpn_head, model.roi_head):
         for module in part.modules():

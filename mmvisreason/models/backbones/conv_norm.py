@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from mmvisreason.models.backbones.folding import fold
 
 _ONEDNN = torch.ops.mkldnn
-_address = Tensor.const_data_ptr  # type: ignore[attr-defined]  # `data_ptr` would count as a write.
+_address = Tensor.const_data_ptr  # type: ignore[attr-defined]  # `data_ptr` counts as a write.
 
 
 def _runs_on_onednn(x: Tensor, dtype: torch.dtype) -> bool:
@@ -83,7 +83,7 @@ class _Kept(_Convolution):
                 for weight in self.weights
             ]
         self.clones = _watch(sources)
-        self.made_from = (dtype, *map(Tensor.const_data_ptr, self.clones))
+        self.made_from = (dtype, *map(_address, self.clones))
 
     def _fuse(self, x: Tensor, layer: tuple, residual: Tensor | None, relu: bool) -> Tensor:
         x = x.to(self.dtype).contiguous(memory_format=torch.channels_last)
@@ -125,7 +125,7 @@ def _keep(x: Tensor, conv: Any, norm: Any, others: tuple[Tensor | None, ...]) ->
     if dtype != torch.float64 and torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
     kept = _kept.get(conv)
-    if kept is None or kept.made_from != (dtype, *map(Tensor.const_data_ptr, sources)):
+    if kept is None or kept.made_from != (dtype, *map(_address, sources)):
         kept = _kept[conv] = _Kept(x, conv, norm, dtype, sources)
     return kept
 
