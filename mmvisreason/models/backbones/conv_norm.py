@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from mmvisreason.models.backbones.folding import fold
 
 _ONEDNN = torch.ops.mkldnn
+_NARROW = 16  # Channels.
 _address = Tensor.const_data_ptr  # type: ignore[attr-defined]  # `data_ptr` counts as a write.
 
 
@@ -47,7 +48,11 @@ class _Convolution:
         self.weights = list(weight.split([x.shape[1], spare], dim=1)) if spare else [weight]
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return torch.conv2d(x, weight, bias, self.stride, self.padding, self.dilation, self.groups)
+        stride = self.stride
+        if x.is_cpu and x.shape[1] < _NARROW and weight.shape[2:] == (1, 1):
+            # oneDNN overruns a buffer in the backward pass of a narrow, strided 1×1 convolution.
+            x, stride = x[..., :: stride[0], :: stride[1]], (1, 1)
+        return torch.conv2d(x, weight, bias, stride, self.padding, self.dilation, self.groups)
 
     def __call__(
         self, x: Tensor, side: Tensor | None, norm: nn.Module, residual: Tensor | None, relu: bool

@@ -23,9 +23,10 @@ CLASSES = 5
 
 def small_config(masks=True, changes=None):
     cfg = Config.fromfile(CONFIG_DIR / f"_base_/models/{'mask' if masks else 'faster'}_rcnn.py")
-    cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=4, norm_eval=True)
+    # Under 16 channels, oneDNN can crash on the strided shortcuts in channels-last.
+    cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=16, norm_eval=True)
     narrow = {
-        "neck": dict(in_channels=[4, 8, 16, 32], out_channels=8),
+        "neck": dict(in_channels=[16, 32, 64, 128], out_channels=8),
         "rpn_head": dict(in_channels=8, feat_channels=8),
         "roi_head.bbox_roi_extractor": dict(out_channels=8, finest_scale=14),
         "roi_head.bbox_head": dict(in_channels=8, fc_out_channels=16, num_classes=CLASSES),

@@ -70,6 +70,7 @@ def test_coordinates_stay_float32_under_autocast(device, dtype):
     model = build(small_config(changes=changes)).to(device, memory_format=torch.channels_last)
     model.rpn_head.rpn_reg.weight.data.zero_()
     model.rpn_head.rpn_reg.bias.data.zero_()
+    model.rpn_head.rpn_cls.bias.data[1] = -1000  # Square anchors have whole coordinates.
     batch = random_batch([4], shapes=[(64, 1333)])
     with torch.autocast(device, dtype):
         inputs, samples = model.data_preprocessor(batch, training=True).values()

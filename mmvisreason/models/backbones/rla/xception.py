@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from mmvisreason.models.backbones.conv_norm import conv_norm
 from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
 from mmvisreason.registry import MODELS
 
@@ -30,14 +31,15 @@ class XceptionBlock(HostBlock):
         self.stride, self.out_channels = stride, widths[-1]
         self.joined_channels = widths[0] + side
         self.units = _separable([self.joined_channels, *widths[1:]], make_norm)
-        self.shortcut = nn.Sequential()
+        self.shortcut: Any = nn.Sequential()
         if stride > 1:
             self.units.append(nn.MaxPool2d(3, stride, 1))
             projection = nn.Conv2d(widths[0], widths[-1], 1, stride, bias=False)
             self.shortcut = nn.Sequential(projection, make_norm(widths[-1]))
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.units(join(x.relu(), hidden, self.joined_channels)), self.shortcut(x)
+        shortcut = conv_norm(x, *self.shortcut) if len(self.shortcut) else x
+        return self.units(join(x.relu(), hidden, self.joined_channels)), shortcut
 
 
 @MODELS.register_module()
