@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from mmvisreason.models.backbones.conv_norm import conv_norm
 from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
 from mmvisreason.registry import MODELS
 
@@ -26,7 +27,7 @@ class _Block(HostBlock):
         self.stride, self.out_channels = stride, width * self.expansion
         self.joined_channels = inputs + side
         self.branch = nn.Sequential(*self.branch_layers(width, norm))
-        self.shortcut = nn.Sequential()
+        self.shortcut: Any = nn.Sequential()
         if stride > 1 or inputs != self.out_channels:
             self.shortcut.append(_conv(inputs, self.out_channels, 1, stride))
             if self.relu_after_sum:
@@ -36,7 +37,11 @@ class _Block(HostBlock):
         raise NotImplementedError
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.branch(join(x, hidden, self.joined_channels)), self.shortcut(x)
+        shortcut = x
+        if len(self.shortcut):
+            conv, norm, *_ = *self.shortcut, nn.Identity()
+            shortcut = conv_norm(x, conv, norm)
+        return self.branch(join(x, hidden, self.joined_channels)), shortcut
 
 
 class BasicBlock(_Block):
