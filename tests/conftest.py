@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from mmengine import DefaultScope
 
 import mmvisreason  # noqa: F401  (before any test imports mmdet)
 
@@ -11,6 +12,13 @@ if not os.environ.get("MMVISREASON_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def default_scope():
+    """A runner leaves its scope behind, so each test starts in mmdet's."""
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        yield
 
 
 @pytest.fixture(scope="session")
