@@ -39,8 +39,8 @@ class _Block(HostBlock):
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
         shortcut = x
         if len(self.shortcut):
-            conv, norm, *_ = *self.shortcut, nn.Identity()
-            shortcut = conv_norm(x, conv, norm)
+            norm = self.shortcut[1] if self.relu_after_sum else nn.Identity()
+            shortcut = conv_norm(x, self.shortcut[0], norm)
         return self.branch(join(x, hidden, self.joined_channels)), shortcut
 
 
