@@ -15,10 +15,9 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(autouse=True)
-def default_scope():
-    """A runner leaves its scope behind, so each test starts in mmdet's."""
-    with DefaultScope.overwrite_default_scope("mmdet"):
-        yield
+def no_default_scope():
+    """A runner leaves its scope behind. Each test starts without one, as a new process does."""
+    DefaultScope._instance_dict.clear()
 
 
 @pytest.fixture(scope="session")
