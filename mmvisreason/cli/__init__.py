@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -39,5 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args.run(args)
     except RunError as error:
-        return report(error)
+        status = report(error)
+        if os.environ.get("WORLD_SIZE", "1") != "1":
+            # The process group is still open, and its threads can abort an orderly exit.
+            sys.stdout.flush()
+            os._exit(status)
+        return status
     return 0
