@@ -68,6 +68,3 @@ def test(
             runner.checkpoint = weights
             del weights  # The runner frees it once it is loaded.
             return runner.test()
-
-
-test.__test__ = False  # type: ignore[attr-defined]  # Not a test, where pytest sees it imported.

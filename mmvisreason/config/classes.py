@@ -10,7 +10,7 @@ from mmvisreason.config.loading import walk
 from mmvisreason.errors import InputError
 
 
-def stated_classes(cfg: Config, splits: Sequence[str]) -> list[str] | None:
+def _stated_classes(cfg: Config, splits: Sequence[str]) -> list[str] | None:
     """Return the classes that the config gives for ``splits``, wherever it does. All must agree."""
     places = {"metainfo.classes": (cfg.get("metainfo") or {}).get("classes")}
     for split in splits:
@@ -35,6 +35,18 @@ def stated_classes(cfg: Config, splits: Sequence[str]) -> list[str] | None:
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
         raise InputError(f"{first} repeats {some(repeated)}. Name each class once.")
     return classes
+
+
+def chosen_classes(cfg: Config, splits: Sequence[str], trained: Sequence[str] | None) -> list[str]:
+    """Return the classes that the weights were ``trained`` on, or the config's, or none."""
+    stated = _stated_classes(cfg, splits)
+    if trained and stated and list(trained) != stated:
+        raise InputError(
+            f"The weights know the classes {some(trained)}, but `metainfo.classes` is "
+            f"{some(stated)}. Remove that key to use the checkpoint's classes, or use the "
+            "checkpoint that goes with it."
+        )
+    return list(trained or stated or [])
 
 
 def set_class_count(cfg: Config, count: int) -> list[str]:

@@ -9,7 +9,7 @@ from mmengine.dist import get_world_size
 from mmengine.registry import DATASETS, DefaultScope
 
 from mmvisreason.coco.annotations import clean_name, some
-from mmvisreason.config.classes import set_class_count, stated_classes
+from mmvisreason.config.classes import chosen_classes, set_class_count
 from mmvisreason.config.loading import as_list, type_name, walk
 from mmvisreason.datasets.class_layouts import find_split
 from mmvisreason.datasets.classification import check_names
@@ -79,13 +79,7 @@ def prepare_data(
     for _, node in datasets:
         if moved := root or (type_name(node) == "LabelledImages" and variable):
             node.data_root = str(Path(moved).expanduser())
-    chosen = stated_classes(cfg, splits)
-    if trained and chosen not in (None, list(trained)):
-        raise InputError(
-            f"The weights know the classes {some(trained)}, but `metainfo.classes` is "
-            f"{some(chosen or [])}. Remove that key, or use the checkpoint that goes with it."
-        )
-    chosen = list(trained or chosen or [])
+    chosen = chosen_classes(cfg, splits, trained)
     classes = chosen or _own_names(cfg, *datasets[0])
 
     notes = []

@@ -7,10 +7,10 @@ from typing import Any
 
 from mmengine import Config
 
-from mmvisreason.coco.annotations import CocoFile, read_coco, some
+from mmvisreason.coco.annotations import CocoFile, read_coco
 from mmvisreason.coco.classes import check_classes
-from mmvisreason.config.classes import set_class_count, stated_classes
-from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.config.classes import chosen_classes, set_class_count
+from mmvisreason.config.loading import as_list, has_masks, type_name, walk
 from mmvisreason.errors import InputError
 from mmvisreason.evaluation import CocoMetric
 from mmvisreason.tables import format_table
@@ -92,7 +92,6 @@ def _read(dataset: Any) -> CocoFile:
 
 def _use_our_metric(cfg: Config, split: str) -> None:
     known = inspect.signature(CocoMetric).parameters
-    has_masks = any(node.get("mask_head") for _, node in walk(cfg.model))
     for metric in as_list(cfg[f"{split}_evaluator"]):
         if type_name(metric) != "CocoMetric":
             continue
@@ -100,7 +99,7 @@ def _use_our_metric(cfg: Config, split: str) -> None:
             if metric.pop(key) and key not in _WITHOUT_EFFECT:
                 raise InputError(f"{split}_evaluator.{key} is not implemented. Remove it.")
         metric["type"] = "mmvisreason.CocoMetric"
-        if "segm" in metric.get("metric", ()) and not has_masks:
+        if "segm" in metric.get("metric", ()) and not has_masks(cfg):
             raise InputError(
                 f"{split}_evaluator scores masks, and the model has none. Remove 'segm'."
             )
@@ -138,15 +137,10 @@ def prepare_data(
         node["type"] = "mmvisreason.CocoDataset"
     files = [(split, _read(node)) for split, node in datasets]
 
-    stated = stated_classes(cfg, splits)
-    if trained and stated and list(trained) != stated:
-        raise InputError(
-            f"The checkpoint's classes are {some(trained)}, but the config's are {some(stated)}. "
-            "Remove `metainfo.classes`, or use the checkpoint that goes with this config."
-        )
-    classes = list(trained or stated or files[0][1].names)
+    chosen = chosen_classes(cfg, splits, trained)
+    classes = chosen or list(files[0][1].names)
     for (split, file), (_, node) in zip(files, datasets, strict=True):
-        check_classes(file, classes, training=split == "train", subset=bool(trained or stated))
+        check_classes(file, classes, training=split == "train", subset=bool(chosen))
         node["metainfo"] = {**(node.get("metainfo") or {}), "classes": classes}
         node["test_mode"] = split != "train"
     for split in set(splits) - {"train"}:

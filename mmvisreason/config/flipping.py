@@ -2,13 +2,13 @@
 
 from mmengine import Config
 
-from mmvisreason.config.loading import walk
+from mmvisreason.config.loading import has_masks
 from mmvisreason.errors import InputError
 
 
 def add_flip(cfg: Config) -> None:
     """Merge each image's detections with its mirror's, unless the config has its own ``tta_*``."""
-    if any(node.get("mask_head") for _, node in walk(cfg.model)):
+    if has_masks(cfg):
         raise InputError("--tta merges boxes only. Leave it out for a model with masks.")
     dataset = cfg.test_dataloader.dataset
     *steps, pack = dataset.pipeline

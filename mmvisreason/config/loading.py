@@ -52,6 +52,11 @@ def type_name(node: Mapping | None) -> str:
     return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
 
 
+def has_masks(cfg: Config) -> bool:
+    """Tell whether the model predicts masks."""
+    return any(node.get("mask_head") for _, node in walk(cfg.model))
+
+
 def as_list(value: Any) -> list:
     """Read a key that may hold nothing, one dictionary or several."""
     return list(value) if isinstance(value, list | tuple) else [value] if value else []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mmvisreason.engine.checkpoints import saved_checkpoints
 from mmvisreason.errors import InputError
 from mmvisreason.launch.group import on_main
 from mmvisreason.weights import fetch
@@ -17,8 +18,7 @@ def last_checkpoint(work_dir: Path) -> Path | None:
     named = work_dir / Path(pointer.read_text().strip()).name if pointer.is_file() else None
     if named and named.is_file():
         return named
-    saved = [*work_dir.glob("epoch_*.pth"), *work_dir.glob("iter_*.pth")]
-    return max(saved, key=lambda path: path.stat().st_mtime_ns, default=None)
+    return next(iter(saved_checkpoints(work_dir)), None)
 
 
 def checkpoint_to_resume(work_dir: Path, resume: str | None) -> Path | None:

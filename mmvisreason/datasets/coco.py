@@ -52,10 +52,10 @@ class CocoDataset(BaseDetDataset):
         if not self.test_mode:
             if not (self.usable & ~file.crowd).any():
                 file.refuse("no box can be trained on. Write [x, y, width, height] in pixels")
-            if skipped := [file.describe(item) for item in np.flatnonzero(~sound).tolist()]:
+            if skipped := np.flatnonzero(~sound).tolist():
                 file.log(
                     f"skipping {len(skipped)} boxes that are under a pixel wide, outside their "
-                    f"image or marked `ignore`, first {skipped[0]}"
+                    f"image or marked `ignore`, first {file.describe(skipped[0])}"
                 )
         return list(range(len(file.image_ids)))
 
@@ -106,7 +106,7 @@ class CocoDataset(BaseDetDataset):
         """Return one image's record, with boxes as x1, y1, x2, y2 in pixels."""
         file, image = self.file, self.data_list[idx]
         items = file.objects_in(image)
-        instances = []
+        instances, with_masks = [], self._reads_masks
         for item in items[self.usable[items]].tolist():
             x, y, width, height = file.boxes[item].tolist()
             instance = dict(
@@ -114,7 +114,7 @@ class CocoDataset(BaseDetDataset):
                 bbox_label=int(self.labels[item]),
                 ignore_flag=int(file.crowd[item]),
             )
-            if self._reads_masks:
+            if with_masks:
                 instance["mask"] = file.required_segmentation(item)
             instances.append(instance)
         return dict(

@@ -38,6 +38,12 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else repr(value)
 
 
+def saved_checkpoints(work_dir: Path) -> list[Path]:
+    """Return the checkpoints that can be resumed, newest first."""
+    saved = [*work_dir.glob("epoch_*.pth"), *work_dir.glob("iter_*.pth")]
+    return sorted(saved, key=lambda path: -path.stat().st_mtime_ns)
+
+
 def write_checkpoint(runner: Any, path: Path, metrics: dict[str, float] | None = None) -> None:
     """Save the run as it stands between two steps, unless its weights are no longer finite.
 
@@ -121,9 +127,8 @@ class CheckpointHook(Hook):
         with replacing(path.with_name("last_checkpoint")) as file:
             file.write(os.fsencode(path))
         if self.max_keep_ckpts > 0:
-            saved = {*path.parent.glob("epoch_*.pth"), *path.parent.glob("iter_*.pth")} - {path}
-            newest_first = sorted(saved, key=lambda old: -old.stat().st_mtime_ns)
-            for old in newest_first[self.max_keep_ckpts - 1 :]:
+            others = [old for old in saved_checkpoints(path.parent) if old != path]
+            for old in others[self.max_keep_ckpts - 1 :]:
                 old.unlink()
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:

@@ -4,8 +4,7 @@ import inspect
 import itertools
 import logging
 import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -153,7 +152,7 @@ class Runner(stock.Runner):
             )
         # An EMA hook takes its average from here, and on resuming hands back the live weights.
         self._resume = self.resuming
-        content = dict(meta=checkpoint.meta, state_dict=deepcopy(self.network.state_dict()))
+        content = dict(meta=checkpoint.meta, state_dict=self.network.state_dict())
         if checkpoint.ema_state:
             content["ema_state_dict"] = checkpoint.ema_state
         self.call_hook("after_load_checkpoint", checkpoint=content)
@@ -173,7 +172,8 @@ class Runner(stock.Runner):
             self.logger.warning(
                 f"An epoch now has {steps} steps: step {meta['iter']} becomes {step}."
             )
-        with _quiet_schedulers():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
             self.train_loop.skip_to(step)
         self.optim_wrapper.load_state_dict(checkpoint.optimizer)
         self.message_hub.update_info("last_ckpt", checkpoint.source)
@@ -193,10 +193,3 @@ class Runner(stock.Runner):
 
 def _is_warning(record: logging.LogRecord) -> bool:
     return record.levelno >= logging.WARNING
-
-
-@contextmanager
-def _quiet_schedulers() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
-        yield
