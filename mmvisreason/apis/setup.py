@@ -12,7 +12,7 @@ import torch
 from mmengine import Config
 
 from mmvisreason.config import classification, detection, runtime
-from mmvisreason.config.loading import type_name
+from mmvisreason.config.loading import is_classifier
 from mmvisreason.engine import Runner
 from mmvisreason.errors import InputError
 
@@ -39,7 +39,7 @@ def set_data(
         if cfg.get(key) is None:
             raise InputError(f"{cfg.filename} defines no `{key}`. Add it.")
     tests_on_val = "val" in splits and cfg.get("test_dataloader") == cfg.val_dataloader
-    task = classification if type_name(cfg.model) == "ImageClassifier" else detection
+    task = classification if is_classifier(cfg) else detection
     notes = task.prepare_data(cfg, splits, None if root is None else str(root), trained)
     if tests_on_val:  # So that the dumped config serves `test` too.
         cfg.test_dataloader, cfg.test_evaluator = deepcopy((cfg.val_dataloader, cfg.val_evaluator))

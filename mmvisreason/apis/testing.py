@@ -12,7 +12,7 @@ from mmengine.hooks import Hook
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
 from mmvisreason.config import runtime, start
 from mmvisreason.config.flipping import add_flip
-from mmvisreason.config.loading import as_list, load_config, type_name
+from mmvisreason.config.loading import as_list, is_classifier, load_config, type_name
 from mmvisreason.errors import InputError
 from mmvisreason.launch.device import resolve_precision
 from mmvisreason.launch.group import joined, on_main
@@ -39,7 +39,7 @@ def test(
     folder = set_work_dir(cfg, work_dir)
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
         raise InputError(f"--out {out} is written as a pickle. End its name in .pkl.")
-    classifies = type_name(cfg.model) == "ImageClassifier"
+    classifies = is_classifier(cfg)
     if classifies and (tta or draw):
         raise InputError("--tta, --show and --show-dir are for detectors. Leave them out.")
     with joined() as device:

@@ -52,6 +52,11 @@ def type_name(node: Mapping | None) -> str:
     return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
 
 
+def is_classifier(cfg: Config) -> bool:
+    """Tell whether the model labels whole images, and so reads mmpretrain's kind of data."""
+    return type_name(cfg.model) == "ImageClassifier" or cfg.get("default_scope") == "mmpretrain"
+
+
 def has_masks(cfg: Config) -> bool:
     """Tell whether the model predicts masks."""
     return any(node.get("mask_head") for _, node in walk(cfg.model))
