@@ -11,12 +11,12 @@ from mmvisreason.coco.annotations import CocoFile, read_coco
 from mmvisreason.coco.classes import check_classes
 from mmvisreason.config.classes import chosen_classes, set_class_count
 from mmvisreason.config.loading import as_list, has_masks, type_name, walk
+from mmvisreason.config.roots import is_inherited, stated_root
 from mmvisreason.errors import InputError
 from mmvisreason.evaluation import CocoMetric
 from mmvisreason.tables import format_table
 
 _FOLDERS = {"train": ("train2017", "train"), "val": ("val2017", "val", "valid")}
-_INHERITED_ROOTS = ("data/coco", "data/pennfudan", "work_dirs/demo/scenes")  # mmdet's and ours.
 # Arguments of mmdet's metric that make no difference to ours.
 _WITHOUT_EFFECT = {"type", "_scope_", "classwise", "collect_device", "sort_categories"}
 
@@ -58,20 +58,15 @@ def _move(dataset: Any, split: str, root: Path) -> None:
     )
 
 
-def _is_inherited(path: str | Path) -> bool:
-    """Tell whether a file is still where a base config put it."""
-    return any(Path(path).is_relative_to(root) for root in _INHERITED_ROOTS)
-
-
 def _locate(cfg: Config, datasets: Sequence[tuple[str, Any]], root: str | None) -> None:
     """Move all data sets to ``root``, or else those left as inherited to the ``data_root`` key.
 
     The root stays in the config, for the splits of a later run.
     """
-    variable = cfg.get("data_root")
-    if not root and (not variable or Path(variable) in map(Path, _INHERITED_ROOTS)):
+    variable = stated_root(cfg)
+    if not root and not variable:
         return
-    moving = [(split, node) for split, node in datasets if root or _is_inherited(_ann_path(node))]
+    moving = [(split, node) for split, node in datasets if root or is_inherited(_ann_path(node))]
     cfg.data_root = root or variable
     for split, node in moving:
         _move(node, split, Path(cfg.data_root).expanduser())
@@ -128,7 +123,7 @@ def prepare_data(
         for split, node in datasets
         for metric in as_list(cfg.get(f"{split}_evaluator"))
         if metric.get("ann_file")
-        and (Path(metric.ann_file) == _ann_path(node) or _is_inherited(metric.ann_file))
+        and (Path(metric.ann_file) == _ann_path(node) or is_inherited(metric.ann_file))
     ]
     _locate(cfg, datasets, root)
     for metric in followers:

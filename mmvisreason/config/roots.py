@@ -1,0 +1,32 @@
+"""Tell the data folders that base configs name from those that a user has chosen."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from mmengine import Config
+
+from mmvisreason.catalog import CONFIG_DIR
+
+_MMDET_ROOT = "data/coco/"  # Its base configs leave this in the `data_root` key too.
+
+
+@cache
+def _default_roots() -> frozenset[str]:
+    texts = (path.read_text(encoding="utf-8") for path in CONFIG_DIR.rglob("*.py"))
+    shipped = re.findall(r'"((?:data|work_dirs)/[^"]+)"', "".join(texts))
+    return frozenset([_MMDET_ROOT, *shipped])
+
+
+def is_inherited(path: str | Path) -> bool:
+    """Tell whether a file or folder is still where a base config put it.
+
+    That is under any ``"data/..."`` or ``"work_dirs/..."`` that a shipped config spells out.
+    """
+    return any(Path(path).is_relative_to(root) for root in _default_roots())
+
+
+def stated_root(cfg: Config) -> str | None:
+    """Return the ``data_root`` key, if the user has set it."""
+    root = cfg.get("data_root")
+    return root if root and root != _MMDET_ROOT else None
