@@ -1,11 +1,6 @@
 #!/usr/bin/env bash
 # Usage: launch.sh GPUS COMMAND [ARGUMENT ...]
-# Runs a mmvisreason command on GPUS ranks, with $PYTHON, or else the active environment's Python,
-# or else that of the checkout's .venv.
+# Runs a mmvisreason command on GPUS ranks.
 set -euo pipefail
 
-local_python="$(dirname "$0")/../.venv/bin/python"
-if [[ -z "${PYTHON:-}${VIRTUAL_ENV:-}" && -x "$local_python" ]] && ! command -v mmvisreason >/dev/null; then
-  PYTHON=$local_python
-fi
-exec "${PYTHON:-python3}" -m mmvisreason.launch "$@"
+exec bash "$(dirname "$0")/python.sh" -m mmvisreason.launch "$@"

@@ -1,6 +1,6 @@
 default_scope = "mmdet"
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50, ignore_last=False),
-    checkpoint=dict(type="mmvisreason.CheckpointHook", interval=1),
+    checkpoint=dict(type="CheckpointHook", interval=1),
 )
 log_processor = dict(window_size=50)

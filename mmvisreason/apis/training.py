@@ -10,7 +10,12 @@ from mmengine.dist import get_world_size
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
 from mmvisreason.config import runtime, scaling, start
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.work_dir import checkpoint_to_resume, claimed
+from mmvisreason.config.work_dir import (
+    checkpoint_to_resume,
+    claimed,
+    last_checkpoint,
+    reporting_a_full_disk,
+)
 from mmvisreason.launch.group import joined, on_main
 from mmvisreason.weights import read_checkpoint
 
@@ -35,7 +40,7 @@ def train(
     cfg = load_config(config, cfg_options)
     folder = set_work_dir(cfg, work_dir)
     resume = resume or ("auto" if cfg.get("resume") else None)
-    with joined() as device:
+    with joined() as device, reporting_a_full_disk(folder):
         # Rank 0 decides and reads, since other nodes need not see the same folder.
         earlier = on_main(lambda: checkpoint_to_resume(folder, resume))
         source = earlier or start.whole_model_source(cfg)
@@ -48,11 +53,15 @@ def train(
         notes += (
             start.start_from_run(cfg, resumed) if resumed else start.start_fresh(cfg, pretrained)
         )
+        latest = on_main(lambda: last_checkpoint(folder))
+        if resume == "auto" and earlier != latest:
+            notes.append(f"That is because {latest} is damaged or cut short.")
         notes += runtime.set_training(cfg, device, precision)
         notes += scaling.scale_to_batch(cfg, get_world_size())
         cfg.train_cfg.stop_after = max_iters
         if "val" in splits:
             runtime.set_scoring(cfg, "val", "fp32")
+            notes += runtime.set_val_loss(cfg)
         if compile:
             runtime.set_compiled(cfg)
 
@@ -61,7 +70,7 @@ def train(
             for note in scaling.fit_warm_up(runner.cfg, runner.max_iters):
                 runner.logger.info(note)
             runner.param_schedulers = runner.cfg.get("param_scheduler")
-            runner.checkpoint, runner.resuming = checkpoint, resumed is not None
+            runner.checkpoint = checkpoint
             del checkpoint, resumed  # The runner frees it once it is loaded.
             with claimed(folder):
                 runner.train()

@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mmvisreason.errors import InputError
+from mmvisreason.launch.slurm import task_variables
 
 
 def positive(text: str) -> int:
@@ -20,17 +21,11 @@ def _assignment(text: str) -> str:
     return text
 
 
-def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
-    """Add the config and mmdet's usual flags."""
+def add_config_arguments(parser: ArgumentParser) -> None:
+    """Add the config, the flags that change it, and those that launchers pass."""
     add = parser.add_argument
     add("config", help="a file, or a name from `mmvisreason list`")
-    add("--work-dir", help="where results go (default: work_dirs/<config name>)")
     add("--data-root", metavar="DIR", help="the data's folder, which also gives the classes")
-    add(
-        "--precision",
-        choices=["auto", "fp32", "bf16", "fp16"],
-        help=f"default: {default_precision}",
-    )
     add(
         "--cfg-options",
         nargs="+",
@@ -40,18 +35,36 @@ def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
         metavar="KEY=VALUE",
         help="change the config, as in train_cfg.max_epochs=24",
     )
-    add("--launcher", choices=["none", "pytorch"], help="not needed: torchrun is recognised")
+    add(
+        "--launcher",
+        choices=["none", "pytorch", "slurm"],
+        help="slurm makes srun's tasks the ranks; torchrun is recognised without this",
+    )
     add("--local-rank", "--local_rank", help=SUPPRESS)
 
 
-def run_options(args: Namespace) -> dict[str, Any]:
-    """Return those flags as the APIs' keywords."""
+def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
+    """Add the config and mmdet's usual flags."""
+    add_config_arguments(parser)
+    add = parser.add_argument
+    add("--work-dir", help="where results go (default: work_dirs/<config name>)")
+    add(
+        "--precision",
+        choices=["auto", "fp32", "bf16", "fp16"],
+        help=f"default: {default_precision}",
+    )
+
+
+def config_options(args: Namespace) -> dict[str, Any]:
+    """Follow the launcher's flags, and return the config's as the APIs' keywords."""
     from mmengine import DictAction
 
     if args.launcher == "pytorch" and "WORLD_SIZE" not in os.environ:
         raise InputError(
             "--launcher pytorch needs torchrun. Use tools/dist_train.sh or dist_test.sh."
         )
+    if args.launcher == "slurm":
+        os.environ.update(task_variables(os.environ))
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", args.local_rank)
     parsed = Namespace()
@@ -59,9 +72,9 @@ def run_options(args: Namespace) -> dict[str, Any]:
         DictAction([], "options")(ArgumentParser(), parsed, args.cfg_options)
     except AssertionError as error:  # How MMEngine reports unbalanced brackets.
         raise InputError(f"--cfg-options: {error}. Correct the value.") from error
-    return dict(
-        work_dir=args.work_dir,
-        data_root=args.data_root,
-        precision=args.precision,
-        cfg_options=parsed.options,
-    )
+    return dict(data_root=args.data_root, cfg_options=parsed.options)
+
+
+def run_options(args: Namespace) -> dict[str, Any]:
+    """Return all those flags as the APIs' keywords."""
+    return dict(work_dir=args.work_dir, precision=args.precision, **config_options(args))

@@ -1,11 +1,12 @@
 """Settings that follow from the machine, and our parts in place of their stock counterparts."""
 
+from copy import deepcopy
 from typing import Any
 
 import torch
 from mmengine import Config
 
-from mmvisreason.config.loading import as_list, type_name
+from mmvisreason.config.loading import as_list, has_masks, type_name, walk
 from mmvisreason.errors import InputError
 from mmvisreason.launch.device import cores_per_rank, resolve_precision
 
@@ -19,7 +20,9 @@ _NUMBERS: dict[str, tuple[type, ...]] = {
     "optim_wrapper.accumulative_counts": (int,),
     "optim_wrapper.optimizer.lr": (int, float),
     "auto_scale_lr.base_batch_size": (int,),
+    "default_hooks.checkpoint.minutes": (int, float),
 }
+_ANNOTATION_LOADERS = ("LoadAnnotations", "LoadInstances")
 _COMPILED_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
 
 
@@ -96,6 +99,27 @@ def set_scoring(cfg: Config, split: str, precision: str, *, full_masks: bool = F
     loop.pop("fp16", None)
     loop.precision = precision
     set_mask_format(cfg, "bitmap" if full_masks else "rle")
+
+
+def _annotation_steps(dataset: Any) -> list[Any]:
+    steps = (node for _, node in walk(dataset))
+    return [step for step in steps if type_name(step) in _ANNOTATION_LOADERS]
+
+
+def set_val_loss(cfg: Config) -> list[str]:
+    """Have validation measure the loss, on annotations that are loaded as they are in training."""
+    loop, dataset = cfg.val_cfg, cfg.val_dataloader.dataset
+    loop.pop("loss_pipeline", None)  # A dumped config has one, and its pipelines may have changed.
+    loaders = _annotation_steps(cfg.train_dataloader.dataset)
+    if not (loop.setdefault("loss", True) and loaders):
+        return []
+    scores_masks = any("segm" in as_list(m.get("metric")) for m in as_list(cfg.val_evaluator))
+    if not dataset.get("pipeline") or (has_masks(cfg) and not scores_masks):
+        loop.loss = False
+        return ["No validation loss: it needs a plain data set and, with masks, the `segm` metric."]
+    load, *rest = (step for step in dataset.pipeline if type_name(step) not in _ANNOTATION_LOADERS)
+    loop.loss_pipeline = deepcopy([load, loaders[0], *rest])
+    return []
 
 
 def set_mask_format(cfg: Config, mask_format: str) -> None:

@@ -29,7 +29,7 @@ def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
             f"pass `--cfg-options load_from={checkpoint.source}`."
         )
     drop_pretrained(cfg)
-    cfg.load_from = None
+    cfg.load_from, cfg.resume = None, True
     before = checkpoint.meta.get("resolved_config", {}).get("model", {}).get("backbone", {})
     if before.get("type") == cfg.model.backbone.type:
         cfg.model.backbone.update({key: before[key] for key in _FREEZING if key in before})
@@ -40,7 +40,7 @@ def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
 
 def start_fresh(cfg: Config, pretrained: str | None) -> list[str]:
     """Start from ``load_from``, or a pretrained backbone, or from scratch with nothing frozen."""
-    backbone = cfg.model.backbone
+    backbone, cfg.resume = cfg.model.backbone, False
     if whole := whole_model_source(cfg):
         if pretrained:
             raise InputError("`--pretrained` and `load_from` both give weights. Keep one of them.")

@@ -72,6 +72,16 @@ class PrecisionOptimWrapper(OptimWrapper):
         with super().optim_context(model), autocast(self.device, self.precision):
             yield
 
+    def unapplied(self, step: int) -> int:
+        """Return how many of the first ``step`` steps' gradients are still being accumulated."""
+        return step % self._accumulative_counts
+
+    def initialize_count_status(self, model: nn.Module, init_counts: int, max_counts: int) -> None:
+        """Count from the last update: our loop computes the gradients since then again."""
+        super().initialize_count_status(
+            model, init_counts - self.unapplied(init_counts), max_counts
+        )
+
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss), **kwargs)
 

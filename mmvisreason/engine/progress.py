@@ -19,6 +19,9 @@ class ProgressHook(LoggerHook):
         super().before_run(runner)
         self._logged_at, self._due = time.monotonic(), False
 
+    def before_train(self, runner: Any) -> None:
+        self.log_metric_by_epoch &= runner.train_loop.by_epoch
+
     def _is_overdue(self) -> bool:
         return time.monotonic() - self._logged_at > _LONGEST_SILENCE
 

@@ -3,9 +3,9 @@
 import inspect
 import itertools
 import logging
-import warnings
 from collections.abc import Collection
 from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from torch import nn
 from mmvisreason import __version__
 from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
+from mmvisreason.engine.resuming import continue_run
+from mmvisreason.engine.shared_memory import check_shared_memory
 from mmvisreason.weights import (
     Checkpoint,
     load_backbone,
@@ -40,13 +42,12 @@ class Runner(stock.Runner):
     """Runs a config that ``mmvisreason.config`` has prepared, inside ``launch.group.joined``.
 
     Attributes:
-        checkpoint: The weights to start from or to test, if any.
-        resuming: Whether to continue the run that ``checkpoint`` comes from.
+        checkpoint: The weights to start from or to test, if any. With the config's ``resume``,
+            training continues the run that they come from.
         metrics: The latest scores.
     """
 
     checkpoint: Checkpoint | None = None
-    resuming = False
 
     @classmethod
     def from_cfg(cls, cfg: Config, unused: Collection[str] = ()) -> "Runner":
@@ -54,7 +55,7 @@ class Runner(stock.Runner):
         keys = inspect.signature(cls).parameters.keys() & cfg.keys() - set(unused)
         options = deepcopy({key: cfg[key] for key in keys})
         if "optim_wrapper" not in options:
-            options.pop("param_scheduler", None)
+            options.update(param_scheduler=None, resume=False)
         options["launcher"] = "pytorch" if is_distributed() else "none"
         hooks = options.setdefault("default_hooks", {})
         hooks["runtime_info"] = None
@@ -88,6 +89,17 @@ class Runner(stock.Runner):
         logger = super().build_logger(*args, **kwargs)
         logger.handlers[0].addFilter(_is_warning)
         return logger
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        """Add TensorBoard where it is installed, in one folder for all of a run's resumptions."""
+        if self._train_loop is None or not find_spec("tensorboard"):
+            return super().build_visualizer(visualizer)
+        visualizer = dict(visualizer or dict(type="Visualizer"))
+        backends = list(visualizer.get("vis_backends") or [dict(type="LocalVisBackend")])
+        if not any("Tensorboard" in str(backend["type"]) for backend in backends):
+            folder = str(Path(self.work_dir, "tensorboard"))
+            backends.append(dict(type="TensorboardVisBackend", save_dir=folder))
+        return super().build_visualizer(visualizer | dict(vis_backends=backends))
 
     def _log_env(self, env_cfg: dict) -> None:
         """Be brief. MMEngine's report runs the compiler, which users need not have."""
@@ -140,44 +152,27 @@ class Runner(stock.Runner):
         checkpoint, self.checkpoint = self.checkpoint, None
         if checkpoint is not None:
             self._load(checkpoint)
+        for split in ("train", "val", "test"):
+            if loop := getattr(self, f"_{split}_loop"):
+                check_shared_memory(loop.dataloader, f"{split}_dataloader")
         if self._train_loop is not None:
             self._save_config()
 
     def _load(self, checkpoint: Checkpoint) -> None:
-        fine_tuning = self._train_loop is not None and not self.resuming
+        fine_tuning = self._train_loop is not None and not self._resume
         load_model(self.network, checkpoint, new_classes=fine_tuning)
         if fine_tuning and checkpoint.classes not in (None, list(self.cfg.metainfo.classes)):
             self.logger.info(
                 "Its classes are not this run's, so the per-class layers must relearn."
             )
         # An EMA hook takes its average from here, and on resuming hands back the live weights.
-        self._resume = self.resuming
         content = dict(meta=checkpoint.meta, state_dict=self.network.state_dict())
         if checkpoint.ema_state:
             content["ema_state_dict"] = checkpoint.ema_state
         self.call_hook("after_load_checkpoint", checkpoint=content)
-        if self.resuming:
+        if self._resume:
             self.network.load_state_dict(content["state_dict"])
-            self._continue(checkpoint)
-
-    def _continue(self, checkpoint: Checkpoint) -> None:
-        meta, steps = checkpoint.meta, self.train_loop.epoch_steps
-        # With another batch size, the same share of the run is done.
-        before = meta.get("epoch_steps")
-        if before:
-            step = meta["iter"] * steps // before
-        else:  # mmdet's own file.
-            step = meta["epoch"] * steps if self.train_loop.by_epoch else meta["iter"]
-        if step != meta["iter"]:
-            self.logger.warning(
-                f"An epoch now has {steps} steps: step {meta['iter']} becomes {step}."
-            )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
-            self.train_loop.skip_to(step)
-        self.optim_wrapper.load_state_dict(checkpoint.optimizer)
-        self.message_hub.update_info("last_ckpt", checkpoint.source)
-        self.logger.info(f"Continuing after step {step} of {self.max_iters}.")
+            continue_run(self, checkpoint)
 
     def dump_config(self) -> None:
         """Wait until the weights have loaded, so that a test or a false start replaces nothing."""
@@ -186,7 +181,7 @@ class Runner(stock.Runner):
         """Write the resolved config, but not over its source or the one that began the run."""
         source = Path(self.cfg.filename or "config.py")
         target = Path(self.work_dir, source.name)
-        keep = target.exists() and (self.resuming or target.resolve() == source.resolve())
+        keep = target.exists() and (self._resume or target.resolve() == source.resolve())
         if self.rank == 0 and not keep:
             Config(self.cfg.to_dict()).dump(str(target))
 

@@ -5,6 +5,7 @@ A resumed run thus skips to its place by index, and sees what an unbroken run wo
 
 import random
 from collections.abc import Iterator
+from copy import deepcopy
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,13 @@ def seed_host(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
+
+
+def seed_all(seed: int) -> None:
+    """Seed those, and this rank's GPU."""
+    seed_host(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
 
 
 class SeededDataset(Dataset):
@@ -60,18 +68,20 @@ class SeededBatches(Sampler):
 
     def __iter__(self) -> Iterator[tuple[int, list[int]]]:
         self.sampler.set_epoch(self.epoch)
-        for position, indices in islice(enumerate(self.batches), self.start, None):
+        # A copy, as mmdet's would carry its half-filled batches over from an unfinished epoch.
+        batches = deepcopy(self.batches, {id(self.sampler): self.sampler})
+        for position, indices in islice(enumerate(batches), self.start, None):
             yield derive_seed(self.seed, self.epoch, position), indices
 
 
-def seeded_loader(loader: DataLoader, seed: int) -> DataLoader:
-    """Rebuild ``loader`` around the two classes above."""
+def loader_like(loader: DataLoader, dataset: Any, batches: Any, persistent: bool) -> DataLoader:
+    """Rebuild ``loader`` for ``dataset``, and for ``batches`` of a seed and indices each."""
     return DataLoader(
-        SeededDataset(loader.dataset),
-        batch_sampler=SeededBatches(loader.batch_sampler, seed),
+        SeededDataset(dataset),
+        batch_sampler=batches,
         collate_fn=loader.collate_fn,
         num_workers=loader.num_workers,
-        persistent_workers=loader.persistent_workers,
+        persistent_workers=persistent and loader.persistent_workers,
         prefetch_factor=loader.prefetch_factor,
         pin_memory=loader.pin_memory,
         worker_init_fn=loader.worker_init_fn,

@@ -1,5 +1,7 @@
 """Validation and test loops: in any precision, and the same score on any number of ranks."""
 
+import logging
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,11 @@ from mmengine.dist import broadcast
 from mmengine.evaluator import BaseMetric
 
 from mmvisreason.engine.precision import autocast
+from mmvisreason.engine.sampling import seed_all
+from mmvisreason.engine.val_loss import ValLoss, keeping_buffers
 from mmvisreason.files import write_json
 from mmvisreason.launch.group import on_main, to_main
+from mmvisreason.launch.signals import shielded_batches
 from mmvisreason.registry import LOOPS
 
 _PAST_THE_END = object()
@@ -25,6 +30,16 @@ def evaluate(metric: BaseMetric, size: int) -> dict[str, Any]:
     results = [result for result in dealt if result is not _PAST_THE_END][:size]
     scores = on_main(lambda: metric.compute_metrics(results))
     return {f"{metric.prefix}/{key}" if metric.prefix else key: v for key, v in scores.items()}
+
+
+def as_numbers(scores: dict[str, Any]) -> dict[str, Any]:
+    """Turn arrays and tensors into what JSON can hold."""
+    return {key: v.tolist() if hasattr(v, "tolist") else v for key, v in scores.items()}
+
+
+def _headline(scores: dict[str, Any]) -> dict[str, Any]:
+    """Leave out per-class figures, as in `coco/bbox_mAP/cat`, which have their table in the log."""
+    return {key: value for key, value in scores.items() if key.count("/") < 2}
 
 
 class _Scoring:
@@ -41,6 +56,21 @@ class _Scoring:
         super().__init__(runner, dataloader, evaluator)  # type: ignore[call-arg]
         self.precision = precision
 
+    def _process(self, batch: Any) -> Any:
+        with autocast(self.runner.device, self.precision):
+            outputs = getattr(self.runner.model, f"{self.split}_step")(batch)
+        self.evaluator.process(data_samples=outputs, data_batch=batch)
+        return outputs
+
+    def _scores(self) -> dict[str, Any]:
+        scores: dict[str, Any] = {}
+        for metric in self.evaluator.metrics:
+            scores |= evaluate(metric, len(self.dataloader.dataset))
+        return scores
+
+    def _losses(self) -> dict[str, float]:
+        return {}
+
     @torch.no_grad()
     def run(self) -> dict[str, Any]:
         """Score the data set, and write ``metrics.json``."""
@@ -48,22 +78,18 @@ class _Scoring:
         runner.call_hook(f"before_{split}")
         runner.call_hook(f"before_{split}_epoch")
         runner.model.eval()
-        for index, batch in enumerate(self.dataloader):
+        batches = shielded_batches(self.dataloader)
+        seed_all(0)  # A model that samples gets the same score for the same weights.
+        for index, batch in enumerate(batches):
             runner.call_hook(f"before_{split}_iter", batch_idx=index, data_batch=batch)
-            with autocast(runner.device, self.precision):
-                outputs = getattr(runner.model, f"{split}_step")(batch)
-            self.evaluator.process(data_samples=outputs, data_batch=batch)
+            outputs = self._process(batch)
             runner.call_hook(
                 f"after_{split}_iter", batch_idx=index, data_batch=batch, outputs=outputs
             )
-        metrics: dict[str, Any] = {}
-        for metric in self.evaluator.metrics:
-            metrics |= evaluate(metric, len(self.dataloader.dataset))
-        plain = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in metrics.items()}
-        on_main(lambda: write_json(Path(runner.work_dir, "metrics.json"), plain))
-        # Per-class figures, as in `coco/bbox_mAP/cat`, have their own table in the log.
-        headline = {key: value for key, value in metrics.items() if key.count("/") < 2}
-        runner.call_hook(f"after_{split}_epoch", metrics=headline)
+        metrics = self._scores()
+        on_main(lambda: write_json(Path(runner.work_dir, "metrics.json"), as_numbers(metrics)))
+        self.headline = _headline(metrics) | self._losses()
+        runner.call_hook(f"after_{split}_epoch", metrics=self.headline)
         runner.call_hook(f"after_{split}")
         runner.metrics = metrics
         return metrics
@@ -71,15 +97,50 @@ class _Scoring:
 
 @LOOPS.register_module()
 class ValLoop(_Scoring, stock.ValLoop):
-    """Validation during training."""
+    """Validation during training.
+
+    Args:
+        loss: Whether to measure the loss too.
+        loss_pipeline: The pipeline for that, if the data set's own loads no annotations.
+
+    Attributes:
+        headline: The latest scores, without those per class, and the loss terms.
+    """
 
     split = "val"
 
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: Any,
+        loss: bool = False,
+        loss_pipeline: Sequence[dict] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(runner, dataloader, **kwargs)
+        self.loss = ValLoss(runner, self.dataloader, loss_pipeline) if loss else None
+
+    def _losses(self, batches: int | None = None) -> dict[str, float]:
+        return self.loss.measure(batches) if self.loss else {}
+
+    @torch.no_grad()
+    def score_names(self) -> list[str]:
+        """Learn the keys of ``headline`` from one batch, quietly."""
+        self.runner.model.eval()
+        self.runner.logger.addFilter(silence := logging.Filter("nothing"))
+        try:
+            with torch.compiler.set_stance("force_eager"):
+                self._process(next(shielded_batches(self.dataloader)))
+                return list(_headline(self._scores()) | self._losses(batches=1))
+        finally:
+            self.runner.logger.removeFilter(silence)
+
     def run(self) -> dict[str, Any]:
         """Score the model that is saved: rank 0's, whose norm statistics are its own."""
-        for buffer in self.runner.network.buffers():
-            broadcast(buffer)
-        with torch.compiler.set_stance("force_eager"):  # Compiling for its shapes would not pay.
+        # Compiling for its shapes would not pay.
+        with keeping_buffers(self.runner.network), torch.compiler.set_stance("force_eager"):
+            for buffer in self.runner.network.buffers():
+                broadcast(buffer)
             return super().run()
 
 

@@ -1,13 +1,17 @@
 """The training loop."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from mmengine.runner import EpochBasedTrainLoop
 from torch import nn
 
-from mmvisreason.engine.sampling import derive_seed, seed_host, seeded_loader
+from mmvisreason.engine.history import History
+from mmvisreason.engine.sampling import SeededBatches, derive_seed, loader_like, seed_all
+from mmvisreason.engine.val_loss import keeping_buffers
 from mmvisreason.errors import InputError
+from mmvisreason.launch.signals import noting_signals, shielded_batches
 from mmvisreason.registry import LOOPS
 
 
@@ -19,6 +23,9 @@ class TrainLoop(EpochBasedTrainLoop):
         val_interval, val_begin: In epochs, or in steps under ``max_iters``. The last step is
             always validated.
         stop_after: End after this step, without changing the schedule.
+
+    Attributes:
+        signals: The stop signals that this rank has received, which the checkpoint hook answers.
     """
 
     def __init__(
@@ -36,10 +43,13 @@ class TrainLoop(EpochBasedTrainLoop):
             )
         super().__init__(runner, dataloader, max_epochs or 1, **kwargs)
         self._seed = derive_seed(runner.seed, runner.rank)
-        self.dataloader: Any = seeded_loader(self.dataloader, self._seed)
+        loader = self.dataloader  # type: ignore[has-type]
+        batches = SeededBatches(loader.batch_sampler, self._seed)
+        self.dataloader: Any = loader_like(loader, loader.dataset, batches, persistent=True)
         self.epoch_steps = len(self.dataloader)
         if not self.epoch_steps:
             raise InputError("The training set is smaller than one batch. Lower the batch size.")
+        self.signals: list[int] = []
         self.by_epoch = max_iters is None
         if max_iters is not None:
             self._max_iters, self._max_epochs = max_iters, -(-max_iters // self.epoch_steps)
@@ -54,39 +64,65 @@ class TrainLoop(EpochBasedTrainLoop):
                         scheduler.step()
         self._iter, self._epoch = step, step // self.epoch_steps
 
+    @property
+    def validation_is_due(self) -> bool:
+        """Whether the schedule validates after the step that is done."""
+        count = self._epoch if self.by_epoch else self._iter
+        due = count >= max(self.val_begin, 1) and count % self.val_interval == 0
+        due = due and not (self.by_epoch and self._iter % self.epoch_steps)
+        return due and self.runner.val_loop is not None
+
     def run(self) -> nn.Module:
         self.runner.call_hook("before_train")
-        self._validated_at = -1
-        while self._iter < self.last_step and not self.stop_training:
-            self.run_epoch()
-        self._validate()  # Also where a resumed run had been stopped between saving and scoring.
+        self._history, self._validated_at = History(self.runner), -1
+        self._decide_current_val_interval()
+        with noting_signals() as self.signals:
+            if self._iter < self.last_step:
+                self._accumulate_again()
+            if self.validation_is_due and not self._history.has(self._iter):
+                self._validate()  # The run had been stopped between saving and scoring.
+            while self._iter < self.last_step and not self.stop_training:
+                self.run_epoch()
+            self._validate()
         self.runner.call_hook("after_train")
         return self.runner.model
 
-    def run_epoch(self) -> None:
+    def _batches(self) -> Iterator[tuple[int, Any]]:
+        """Begin the epoch, or what is left of it, and seed each of its steps."""
         batches = self.dataloader.batch_sampler
         batches.epoch, batches.start = divmod(self._iter, self.epoch_steps)
+        seed_all(derive_seed(self.runner.seed, self._epoch))
         self.runner.call_hook("before_train_epoch")
         self.runner.model.train()
-        for index, batch in enumerate(self.dataloader, batches.start):
-            seed = derive_seed(self._seed, self._iter)
-            seed_host(seed)
-            if torch.cuda.is_initialized():
-                torch.cuda.manual_seed(seed)
+        for index, batch in enumerate(shielded_batches(self.dataloader), batches.start):
+            seed_all(derive_seed(self._seed, self._iter))
             torch.compiler.cudagraph_mark_step_begin()
+            yield index, batch
+
+    def _accumulate_again(self) -> None:
+        """Recompute the gradients that awaited an update at the save. The weights are the same."""
+        step, wrapper = self._iter, self.runner.optim_wrapper
+        self._iter -= wrapper.unapplied(step)
+        with keeping_buffers(self.runner.network):
+            while self._iter < step:
+                self._epoch = self._iter // self.epoch_steps
+                for _, batch in self._batches():
+                    self.runner.model.train_step(batch, optim_wrapper=wrapper)
+                    self._iter += 1
+                    if self._iter == step:
+                        break
+        self._epoch = step // self.epoch_steps
+
+    def run_epoch(self) -> None:
+        for index, batch in self._batches():
             self.run_iter(index, batch)
-            ends_epoch = index + 1 == self.epoch_steps
-            if ends_epoch:
+            if index + 1 == self.epoch_steps:
                 self.runner.call_hook("after_train_epoch")
                 self._epoch += 1
                 self._decide_current_val_interval()
             self.runner.call_hook("after_train_step")
-            count = self._epoch if self.by_epoch else self._iter
-            due = count >= self.val_begin and count % self.val_interval == 0
-            if due and (ends_epoch or not self.by_epoch):
+            if self.validation_is_due:
                 self._validate()
-                if self.stop_training:  # Early stopping, so this step may not have been saved.
-                    self.runner.call_hook("after_train_step")
             if self._iter == self.last_step or self.stop_training:
                 return
 
@@ -94,4 +130,5 @@ class TrainLoop(EpochBasedTrainLoop):
         if self.runner.val_loop is not None and self._validated_at != self._iter:
             self._validated_at = self._iter
             self.runner.val_loop.run()
+            self._history.add(self.runner.val_loop.headline)
             self.runner.model.train()

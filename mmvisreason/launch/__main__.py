@@ -7,6 +7,7 @@ ranks' own exit status, and prints a fault in the input once and without a trace
 
 import logging
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -14,8 +15,13 @@ from pathlib import Path
 
 from mmvisreason.errors import InputError
 from mmvisreason.launch.report import FOLDER_VARIABLE, print_reported, report
+from mmvisreason.launch.signals import LAUNCHER_VARIABLE, SIGNAL_STATUS
 
-_SIGNAL_STATUS = 128  # Shells add this to the number of the signal that ended a program.
+# After a signal, the ranks have this long to finish a step or a score, and to save.
+_ON_SIGNALS = [
+    "--signals-to-handle=SIGTERM,SIGUSR1,SIGINT,SIGHUP,SIGQUIT",
+    "--shutdown-timeout=600",
+]
 
 
 def _count(name: str, value: str, least: int) -> int:
@@ -52,18 +58,21 @@ def main(ranks: str = "", *command: str) -> int:
 
     logging.disable(logging.ERROR)  # The agent narrates each rank's end; the ranks say why.
     with tempfile.TemporaryDirectory() as folder:
-        os.environ[FOLDER_VARIABLE] = folder
+        os.environ.update({FOLDER_VARIABLE: folder, LAUNCHER_VARIABLE: str(os.getpid())})
+        arguments = [*options, *_ON_SIGNALS, "--module", "mmvisreason", *command]
         try:
-            torchrun.run(torchrun.parse_args([*options, "--module", "mmvisreason", *command]))
-        except SignalException as signal:
-            return _SIGNAL_STATUS + signal.sigval
+            torchrun.run(torchrun.parse_args(arguments))
+        except SignalException as stop:
+            return print_reported(Path(folder)) or SIGNAL_STATUS + stop.sigval
         except ChildFailedError as failure:
-            if reported := print_reported(Path(folder)):
-                return reported
-            rank, first = failure.get_first_failure()
-            status = first.exitcode if first.exitcode > 0 else _SIGNAL_STATUS - first.exitcode
-            print(f"error: rank {rank} ended with status {status}.", file=sys.stderr)
-            return status
+            reported = print_reported(Path(folder))
+            # The agent itself ends the other ranks by SIGTERM.
+            ends = {rank: end.exitcode for rank, end in failure.failures.items()}
+            rank = min(ends, key=lambda r: (ends[r] == -signal.SIGTERM, ends[r]))
+            status = ends[rank] if ends[rank] > 0 else SIGNAL_STATUS - ends[rank]
+            if not reported:
+                print(f"error: rank {rank} ended with status {status}.", file=sys.stderr)
+            return reported or status
     return 0
 
 

@@ -33,12 +33,17 @@ def _driver_line(pattern: str) -> str:
     return " ".join(file.read_text().partition("\n")[0].split()) if file else "not found"
 
 
+def local_ranks() -> int:
+    """Return the number of the job's ranks on this node."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def select_device() -> torch.device:
     """Return this rank's GPU, or the CPU where there is no sign of one."""
     sign = _sign_of_gpu()
     if sign is None and not torch.cuda.is_available():
         return torch.device("cpu")
-    ranks, cards = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    ranks, cards = local_ranks(), torch.cuda.device_count()
     if 0 < cards < ranks:
         raise InputError(
             f"{ranks} ranks need {ranks} GPUs, and this node shows {cards}. Ask for {cards}."
@@ -74,7 +79,9 @@ def cores_per_rank() -> int:
     """Return this rank's share of the cores that the job may use."""
     linux = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
-    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if "SLURM_CPUS_PER_TASK" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
+        return min(cores, int(os.environ["SLURM_CPUS_PER_TASK"]))  # The rank is a task.
+    return max(1, cores // local_ranks())
 
 
 def keep_freed_memory() -> None:

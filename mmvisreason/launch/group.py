@@ -7,7 +7,7 @@ GPU, and has a long time-out, so that ranks can wait for rank 0 to score or to s
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from mmengine.dist import get_rank, get_world_size
 
 from mmvisreason.errors import RunError
 from mmvisreason.launch.device import keep_freed_memory, select_device
+from mmvisreason.launch.lifeline import lifeline
+from mmvisreason.launch.signals import LAUNCHER_VARIABLE, end_with
 
 SIDE_TIMEOUT = timedelta(hours=2)
 _ROUTES = Path("/proc/net/route")
@@ -48,6 +50,8 @@ def _choose_interface() -> None:
 def joined() -> Iterator[torch.device]:
     """Take a device, and join the job that ``torchrun``'s variables describe, if any."""
     global _side
+    if launcher := os.environ.pop(LAUNCHER_VARIABLE, None):
+        end_with(int(launcher))
     device = select_device()
     if device.type == "cpu":
         keep_freed_memory()
@@ -57,9 +61,11 @@ def joined() -> Iterator[torch.device]:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     if dist.is_initialized():
         _side = dist.new_group(backend="gloo", timeout=SIDE_TIMEOUT)
-    yield device
+    with lifeline() if starts else nullcontext():
+        yield device
+        if starts:
+            dist.barrier(_side)
     if starts:  # Not after an error: the other ranks may be in a collective, and would hang this.
-        dist.barrier(_side)
         dist.destroy_process_group()
 
 
@@ -69,6 +75,24 @@ def from_all(value: T) -> list[T]:
     if len(values) > 1:
         dist.all_gather_object(values, value, group=_side)
     return values
+
+
+class Poll:
+    """Agree on the largest of the ranks' numbers, one call late, so that no rank waits for it."""
+
+    def __init__(self) -> None:
+        self._pending: Any = None
+
+    def __call__(self, *numbers: int) -> list[int]:
+        if get_world_size() == 1:
+            return list(numbers)
+        votes = torch.tensor(numbers)
+        earlier = self._pending
+        self._pending = votes, dist.all_reduce(votes, dist.ReduceOp.MAX, _side, async_op=True)
+        if earlier is None:
+            return [0] * len(numbers)
+        earlier[1].wait()
+        return earlier[0].tolist()
 
 
 def to_main(value: T) -> list[T]:

@@ -192,7 +192,7 @@ def test_early_stopping_saves_the_run(scenes, tmp_path):
     stopping = dict(type="EarlyStoppingHook", monitor="coco/bbox_mAP", stopping_threshold=-1)
     options = {"default_hooks.checkpoint.interval": 5, "train_cfg.val_interval": 1}
     train(scenes, tmp_path, options | {"custom_hooks": [stopping]})
-    assert [path.name for path in tmp_path.glob("*.pth")] == ["epoch_1.pth"]
+    assert sorted(path.name for path in tmp_path.glob("*.pth")) == ["best.pth", "epoch_1.pth"]
 
 
 def test_pretrained_weights_for_the_whole_model_count_as_load_from(scenes, trained, tmp_path):
