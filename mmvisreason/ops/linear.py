@@ -24,7 +24,7 @@ def _as_rows(column: Tensor) -> Tensor:
     return column.permute(0, 2, 3, 1).flatten(0, 2)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Map (N, I) `x` by an (O, I) weight and an (O,) bias to (N, O)."""
     if not _suits_convolution(x):
         return F.linear(x, weight, bias)

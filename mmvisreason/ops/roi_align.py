@@ -1,13 +1,10 @@
 """RoIAlign over a whole pyramid as one sparse matrix product on channels-last rows.
 
-Each bin is a weighted sum of the rows of `Pyramid.table` under it, which is what
-`embedding_bag` computes. Every pixel is read once a bin, with all its channels side by side and
-in the features' own precision. The backward pass is the transposed product, so it needs no
-atomic additions and is deterministic.
+Each bin is a weighted sum of the rows of `Pyramid.table` under it. Every pixel is read once a bin,
+with all its channels side by side and in the features' own precision.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,38 +14,7 @@ from mmvisreason.ops import ragged, transfer
 from mmvisreason.ops.bins import Bins
 from mmvisreason.ops.boxes import area
 from mmvisreason.ops.pyramid import Pyramid
-
-
-def _sum_rows(table: Tensor, rows: Tensor, weights: Tensor, bounds: Tensor) -> Tensor:
-    return F.embedding_bag(
-        rows,
-        table.detach(),
-        bounds,
-        mode="sum",
-        per_sample_weights=weights,
-        include_last_offset=True,
-    )
-
-
-class _SparseProduct(torch.autograd.Function):
-    """Multiplies a table by a matrix with `weights` at (`bags`, `rows`), sorted by bag."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, table: Tensor, bags: Tensor, rows: Tensor, weights: Tensor, bounds: Tensor
-    ) -> Tensor:
-        ctx.save_for_backward(bags, rows, weights)
-        ctx.table_rows = len(table)
-        return _sum_rows(table, rows, weights, bounds)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        bags, rows, weights = ctx.saved_tensors
-        rows, order = rows.sort(stable=True)
-        every_row = torch.arange(ctx.table_rows + 1, dtype=rows.dtype, device=rows.device)
-        bounds = torch.searchsorted(rows, every_row, out_int32=True)
-        bags, weights = bags.index_select(0, order), weights.index_select(0, order)
-        return _sum_rows(grad.contiguous(), bags, weights, bounds), None, None, None, None
+from mmvisreason.ops.sparse_product import sparse_product
 
 
 def roi_levels(boxes: Tensor, finest_scale: float, levels: int) -> Tensor:
@@ -106,7 +72,5 @@ def roi_align(
     weights = axis_weights.index_select(0, at_y + y).index_select(0, line)
     weights *= axis_weights.index_select(0, at_x.index_select(0, line).add_(x))
     bounds = F.pad(lengths.cumsum(0, dtype=torch.int32), (1, 0))
-    pooled = _SparseProduct.apply(
-        table, bag.index_select(0, line), rows, weights.to(table.dtype), bounds
-    )
+    pooled = sparse_product(table, bag.index_select(0, line), rows, weights, bounds)
     return pooled.view(len(rois), size, size, -1).permute(0, 3, 1, 2)
