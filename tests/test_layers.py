@@ -6,10 +6,13 @@ import mmvisreason
 LAYERS = [
     ["errors"],
     ["upstream", "catalog", "files", "registry", "tables"],
+    ["problems"],
     ["weights", "ops", "coco", "launch"],
-    ["models", "datasets"],
+    ["knowledge"],
+    ["models", "datasets", "prepare"],
     ["engine", "evaluation", "visualization"],
     ["config"],
+    ["checks"],
     ["apis"],
     ["cli"],
 ]

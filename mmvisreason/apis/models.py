@@ -10,6 +10,7 @@ from torch import nn
 
 from mmvisreason.config.classes import set_class_count
 from mmvisreason.config.loading import load_config
+from mmvisreason.config.reasoning import graph_from_checkpoint
 from mmvisreason.config.runtime import set_mask_format
 from mmvisreason.config.start import drop_pretrained
 from mmvisreason.launch.device import select_device
@@ -33,6 +34,8 @@ def init_model(
     classes = (weights and weights.classes) or cfg.get("metainfo", {}).get("classes")
     if classes:
         set_class_count(cfg, len(classes))
+    if weights is not None:
+        graph_from_checkpoint(cfg, weights)
     init_default_scope(cfg.get("default_scope", "mmdet"))
     model = revert_sync_batchnorm(MODELS.build(cfg.model))
     if weights is not None:

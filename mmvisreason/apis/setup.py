@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 from mmengine import Config
 
-from mmvisreason.config import classification, detection, runtime
+from mmvisreason.config import classification, detection, reasoning, runtime
+from mmvisreason.config.flipping import name_sides
 from mmvisreason.config.loading import is_classifier
 from mmvisreason.engine import Runner
 from mmvisreason.errors import InputError
@@ -41,6 +42,9 @@ def set_data(
     tests_on_val = "val" in splits and cfg.get("test_dataloader") == cfg.val_dataloader
     task = classification if is_classifier(cfg) else detection
     notes = task.prepare_data(cfg, splits, None if root is None else str(root), trained)
+    if "train" in splits:
+        notes += name_sides(cfg)
+    reasoning.check_regions(cfg, splits)
     if tests_on_val:  # So that the dumped config serves `test` too.
         cfg.test_dataloader, cfg.test_evaluator = deepcopy((cfg.val_dataloader, cfg.val_evaluator))
     runtime.set_loaders(cfg, splits, device)

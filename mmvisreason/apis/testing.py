@@ -10,7 +10,7 @@ from mmengine.evaluator import DumpResults
 from mmengine.hooks import Hook
 
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
-from mmvisreason.config import runtime, start
+from mmvisreason.config import reasoning, runtime, start
 from mmvisreason.config.flipping import add_flip
 from mmvisreason.config.loading import as_list, is_classifier, load_config, type_name
 from mmvisreason.errors import InputError
@@ -50,6 +50,7 @@ def test(
                 f"{checkpoint} names no classes, so its labels are taken in the order above."
             )
         start.drop_pretrained(cfg)
+        notes += reasoning.graph_from_checkpoint(cfg, weights)
         precision = resolve_precision(precision or "fp32", device)
         runtime.set_scoring(cfg, "test", precision, full_masks=bool(draw or out))
         for metric in as_list(cfg.test_evaluator):

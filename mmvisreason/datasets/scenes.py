@@ -1,5 +1,6 @@
 """Generated scenes of shapes with exact masks, for runs that need no data and no network."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,9 @@ from mmvisreason.files import write_json
 SHAPES = {"disc": [1.0] * 32, "triangle": [1.0] * 3, "star": [1.0, 0.45] * 5}
 _MAX_OBJECTS = 4
 _MAX_COVERED = 0.1  # How much of a new shape may lie on earlier ones.
+
+Scene = tuple[np.ndarray, list[tuple[int, np.ndarray]]]
+"""An (H, W, 3) uint8 image, and each object's label and visible (H, W) mask."""
 
 
 def _shape_mask(
@@ -26,10 +30,8 @@ def _shape_mask(
     return mask.astype(bool)
 
 
-def draw_scene(
-    rng: np.random.Generator, height: int, width: int
-) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
-    """Return an (H, W, 3) uint8 image, and each object's label and visible (H, W) mask."""
+def draw_scene(rng: np.random.Generator, height: int, width: int) -> Scene:
+    """Return up to four shapes on a mottled ground."""
     image = cv2.resize(rng.uniform(20, 110, (4, 4, 3)), (width, height))
     objects: list[tuple[int, np.ndarray]] = []
     taken = np.zeros((height, width), bool)
@@ -48,12 +50,16 @@ def write_scenes(
 ) -> None:
     """Write ``count`` scenes of ``size`` (height, width) as one split of a COCO-format folder."""
     rng = np.random.default_rng(seed)
+    write_split(root, split, (draw_scene(rng, *size) for _ in range(count)), SHAPES)
+
+
+def write_split(root: Path, split: str, scenes: Iterable[Scene], classes: Iterable[str]) -> None:
+    """Write any scenes, whose labels count through ``classes``."""
     (root / split).mkdir(parents=True, exist_ok=True)
     images: list[dict] = []
     annotations: list[dict] = []
-    for image_id in range(1, count + 1):
-        image, objects = draw_scene(rng, *size)
-        name = f"{image_id:05}.png"
+    for image_id, (image, objects) in enumerate(scenes, 1):
+        name, size = f"{image_id:05}.png", image.shape
         (root / split / name).write_bytes(cv2.imencode(".png", image)[1].tobytes())
         images.append(dict(id=image_id, file_name=name, height=size[0], width=size[1]))
         for label, mask in objects:
@@ -69,6 +75,6 @@ def write_scenes(
                     segmentation=dict(rle, counts=rle["counts"].decode()),
                 )
             )
-    categories = [dict(id=index + 1, name=name) for index, name in enumerate(SHAPES)]
+    categories = [dict(id=index + 1, name=name) for index, name in enumerate(classes)]
     document = dict(images=images, annotations=annotations, categories=categories)
     write_json(root / "annotations" / f"instances_{split}.json", document)

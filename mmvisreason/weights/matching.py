@@ -14,7 +14,8 @@ State = dict[str, Tensor]
 
 _COUNTER = "num_batches_tracked"  # Old files lack it, and no output depends on it.
 _BARE_HEAD = re.compile(r"^(fc|classifier\.1)\.")
-_CLASS_LAYERS = re.compile(r"(^head\.fc|\.(fc_cls|fc_reg|conv_logits|retina_cls))\.(weight|bias)$")
+_CLASS_LAYERS = re.compile(r"(^head\.fc|\b(fc_cls|fc_reg|conv_logits|retina_cls))\.(weight|bias)$")
+_ADDITIONS = re.compile(r"\b(mask_head|reasoning)\.")  # Parts that a plain detector lacks.
 
 
 def pretrained_source(init_cfg: Any) -> str | None:
@@ -122,8 +123,8 @@ def _check_class_count(own: State, state: State, source: str) -> None:
 def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = False) -> None:
     """Load a whole detector or classifier.
 
-    With ``new_classes``, for fine-tuning, the per-class layers and any mask branch that the file
-    lacks keep their initial values.
+    With ``new_classes``, for fine-tuning, the per-class layers and any mask branch or reasoning
+    that the file lacks keep their initial values.
     """
     if str(checkpoint.meta.get("mmdet_version", "")).startswith(("0.", "1.")):
         raise InputError(
@@ -143,7 +144,7 @@ def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = 
         for key in own
         if new_classes
         and (
-            (".mask_head." in key and key not in state)
+            (_ADDITIONS.search(key) and key not in state)
             or (_CLASS_LAYERS.search(key) and key in state and state[key].shape != own[key].shape)
         )
     ]

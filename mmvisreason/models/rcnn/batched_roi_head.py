@@ -41,6 +41,11 @@ def pool(extractor: SingleRoIExtractor, x: Sequence[Tensor], rois: Tensor) -> Te
     return roi_align(Pyramid.of(x), rois, levels, strides, size, layer.sampling_ratio)
 
 
+def boxes_of(proposals: InstanceList) -> list[Tensor]:
+    """Return each image's float32 (n, 4) boxes."""
+    return [get_box_tensor(image.bboxes).float() for image in proposals]
+
+
 def as_rois(boxes: Tensor) -> Tensor:
     """Turn (B, S, 4) boxes into (B × S, 5) rows of image index and box."""
     image = torch.arange(len(boxes), dtype=boxes.dtype, device=boxes.device)
@@ -92,15 +97,22 @@ class BatchedRoIHead(StandardRoIHead):
         return features
 
     def _bbox_forward(self, x: Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
-        """Return `bbox_feats` of (R, 5) RoIs, and float32 `cls_score` and `bbox_pred`."""
+        """Map (R, 5) RoIs to `bbox_feats`, `shared_feats`, and float32 scores and deltas."""
         features = pool(self.bbox_roi_extractor, x, rois)
         shared = self.shared_features(features)
         logits, deltas = self.bbox_head.fc_cls(shared), self.bbox_head.fc_reg(shared)
-        return {"cls_score": logits.float(), "bbox_pred": deltas.float(), "bbox_feats": features}
+        outputs = {"cls_score": logits.float(), "bbox_pred": deltas.float()}
+        return outputs | {"bbox_feats": features, "shared_feats": shared}
+
+    def score_proposals(
+        self, x: Sequence[Tensor], proposals: Sequence[Tensor], metas: Sequence[dict[str, Any]]
+    ) -> dict[str, Tensor]:
+        """Return the `cls_score` and `bbox_pred` that each image's (n, 4) boxes are judged by."""
+        return self._bbox_forward(x, bbox2roi(proposals))
 
     def sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Examples, Tensor]:
         """Draw the training RoIs, and return them with their (B, S) labels; background is last."""
-        priors, valid = ragged.pad_with_mask([get_box_tensor(p.bboxes).float() for p in proposals])
+        priors, valid = ragged.pad_with_mask(boxes_of(proposals))
         examples = draw_examples(
             priors, valid, samples, self.bbox_assigner, self.bbox_sampler, self.bbox_head.bbox_coder
         )
@@ -169,8 +181,8 @@ class BatchedRoIHead(StandardRoIHead):
         rescale: bool = False,
     ) -> InstanceList:
         """Return each image's `bboxes`, `scores` and `labels`, best first."""
-        proposals = [get_box_tensor(image.bboxes).float() for image in rpn_results_list]
-        outputs = self._bbox_forward(x, bbox2roi(proposals))
+        proposals = boxes_of(rpn_results_list)
+        outputs = self.score_proposals(x, proposals, batch_img_metas)
         return select_detections(
             proposals,
             outputs["cls_score"],

@@ -1,0 +1,3 @@
+_base_ = ["../resnet/faster_rcnn_r50_ade.py", "_head.py"]
+
+model = dict(roi_head=_base_.ivr_head)

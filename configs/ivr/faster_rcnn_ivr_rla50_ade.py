@@ -1,0 +1,3 @@
+_base_ = ["../rla/faster_rcnn_rla50_ade.py", "_head.py"]
+
+model = dict(roi_head=_base_.ivr_head)

@@ -1,0 +1,136 @@
+"""The global module: messages between regions, directly and by way of their classes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmvisreason.models.ivr.class_graph import ClassGraph, load_graph
+from mmvisreason.models.ivr.layers import Dense, Fusion, GatedChange, Readout
+from mmvisreason.models.ivr.region_graph import EDGE_TYPES, region_edges
+from mmvisreason.models.ivr.regions import Regions
+
+
+class _SemanticPath(nn.Module):
+    """One layer's weights for the way from regions to classes, along their edges, and back."""
+
+    def __init__(self, channels: int, graph: ClassGraph) -> None:
+        super().__init__()
+        self.to_classes = Dense(channels, channels, bias=False)
+        # The class vectors have unit length, so He's rule would shrink them by their width.
+        self.of_vectors = Dense(graph.class_vectors.shape[1], channels, bias=False, std=1)
+        self.along_edges = Dense(graph.types * channels, channels, bias=False)
+        self.to_regions = Dense(channels, channels, bias=False)
+
+
+class GlobalModule(nn.Module):
+    """Reasons over any distance.
+
+    Args:
+        features, fed, logits, own_width: As in `LocalModule`, for a region's vector.
+        classes: The first so many logits are classes of the graph.
+        channels: Of each region's memory.
+        hidden: Of the readout.
+        layers: Rounds of messages for each prediction.
+        bandwidth: Pixels; see `region_edges`.
+        memory: Without it, nothing but the logits passes from one round to the next.
+        spatial, semantic: Whether to use the edges between regions, and those between classes.
+        graph: The arguments of `load_graph`. Without edges there is no semantic path.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        fed: int,
+        logits: int,
+        own_width: int,
+        classes: int,
+        *,
+        channels: int = 512,
+        hidden: int = 1024,
+        layers: int = 3,
+        bandwidth: float = 50,
+        memory: bool = True,
+        spatial: bool = True,
+        semantic: bool = True,
+        graph: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.layers, self.bandwidth, self.memory = layers, bandwidth, memory
+        self.fusion = Fusion(Dense, features, fed, channels)
+        if memory:
+            self.start = nn.Parameter(torch.zeros(channels))
+            self.change = GatedChange(Dense, channels)
+        width = len(EDGE_TYPES) * channels
+        self.spatial = nn.ModuleList(
+            Dense(channels, width, bias=False, std=(2 / width) ** 0.5)
+            for _ in range(layers * spatial)
+        )
+        self.semantic: Any = nn.ModuleList()
+        if semantic and graph:
+            self.graph = ClassGraph(load_graph(classes, **graph), channels)
+            if self.graph.types:
+                self.semantic.extend(_SemanticPath(channels, self.graph) for _ in range(layers))
+            else:
+                self.graph.requires_grad_(False)
+        self.readout = Readout(channels, hidden, logits, own_width)
+
+
+class GlobalRounds:
+    """The module at work on one batch, whose regions have (R, V) `vectors`.
+
+    Attributes:
+        edges: The result of `region_edges`, if there is a spatial path.
+    """
+
+    def __init__(self, module: GlobalModule, regions: Regions, vectors: Tensor) -> None:
+        self.module, self.regions, self.vectors = module, regions, vectors
+        self.seen = module.fusion.features(vectors)
+        self.edges = region_edges(regions, module.bandwidth) if module.spatial else None
+        self.priors = [path.of_vectors(module.graph.class_vectors) for path in module.semantic]
+        if module.memory:
+            self.state = module.start.expand(len(vectors), -1)
+
+    def _semantic(self, previous: Tensor) -> Callable[[int, Tensor], Tensor]:
+        """Return the path of a layer, from (B, K, D) to (B, N, D), under these (R, C) logits."""
+        graph, slots = self.module.graph, self.regions.slots
+        shares = self.regions.pad(previous.softmax(1)[:, : graph.classes])
+        # Capped, not normalised: an absent class must stay without a feature.
+        pooling = shares[:, : self.regions.writer_slots].mT
+        pooling = pooling / pooling.sum(2, keepdim=True).clamp(min=1)
+        # Of the two orders of one product, take that with fewer multiplications.
+        types, classes, width = graph.types, graph.classes, self.seen.shape[1]
+        few_regions = slots * types * (classes + width) < classes * (types * width + slots)
+        reach = graph.reach(shares).flatten(1, 2) if few_regions else None
+
+        def run(layer: int, senders: Tensor) -> Tensor:
+            path = self.module.semantic[layer]
+            nodes = (pooling @ path.to_classes(senders) + self.priors[layer]).relu_()
+            if reach is None:
+                heard = shares @ path.along_edges(graph.receive(nodes).flatten(2))
+            else:
+                heard = path.along_edges((reach @ nodes).view(len(nodes), slots, -1))
+            return path.to_regions(heard).relu()
+
+        return run
+
+    def __call__(self, fed: Tensor, previous: Tensor) -> Tensor:
+        """Write the (R, Z) logits `fed`, pass messages, and return the (R, hidden) readout.
+
+        The `previous` logits tie the regions to the classes.
+        """
+        module, regions = self.module, self.regions
+        x = module.fusion(self.seen, fed)
+        if module.memory:
+            x = self.state = self.state + module.change(x, self.state)
+        x = regions.pad(x)
+        semantic = self._semantic(previous) if module.semantic else None
+        for layer in range(module.layers if semantic or module.spatial else 0):
+            senders = x[:, : regions.writer_slots]
+            heard: Any = semantic(layer, senders) if semantic else 0
+            if self.edges is not None:
+                messages = module.spatial[layer](senders).reshape(len(x), -1, x.shape[2])
+                heard = heard + self.edges.flatten(2) @ messages
+            x = x + heard.relu()
+        return module.readout(regions.unpad(x), self.vectors)
