@@ -1,4 +1,4 @@
-"""Write files so that a crash or a full disk never leaves half of one."""
+"""Read users' files, and write ours so that a crash or a full disk never leaves half of one."""
 
 import json
 import os
@@ -7,7 +7,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from mmvisreason.errors import RunError
+from mmvisreason.errors import InputError, RunError
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name a user's file that cannot be read, or is not UTF-8."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from error
+
+
+def read_text(path: Path) -> str:
+    """Read a user's UTF-8 file, with or without a byte-order mark."""
+    with reading(path):
+        return path.read_text(encoding="utf-8-sig")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 
-def _printable(value: object) -> str:
+def printable(value: object) -> str:
     """Escape control characters, so that a name cannot break a row or steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(value))
 
@@ -18,7 +18,7 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]], across
     for start in range(0, len(rows), height):
         cells = [
             list(header),
-            *([_printable(cell) for cell in row] for row in rows[start : start + height]),
+            *([printable(cell) for cell in row] for row in rows[start : start + height]),
         ]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         lines = []

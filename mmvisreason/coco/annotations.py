@@ -2,19 +2,22 @@
 
 import logging
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
 from hotcoco import mask as mask_tools
 from mmengine.logging import print_log
 
-from mmvisreason.coco.records import Annotation, Category, Document, Id, canonical, read_records
+from mmvisreason.coco.records import Category, Document, Image, parsing
+from mmvisreason.coco.sections import places_of_repeats, read_listed, read_objects
 from mmvisreason.coco.segmentations import Segmentation, parse_segmentation, to_rle
 from mmvisreason.errors import InputError
+from mmvisreason.problems import collecting, fault, warn
 
 
 def clean_name(name: object) -> str:
@@ -29,15 +32,14 @@ def some(values: Iterable[object], limit: int = 5) -> str:
     return ", ".join(items[:limit]) + more
 
 
-def look_up(ids: Sequence[Id], index: Mapping[Any, int]) -> np.ndarray:
-    """Return the position of each id, or -1."""
-    return np.array(
-        [index[i] if i in index else index.get(canonical(i), -1) for i in ids], np.int64
-    )
+def _positions(ids: Iterable[int | str]) -> dict[int | str, int]:
+    return {value: position for position, value in enumerate(ids)}
 
 
 class CocoFile:
     """Images, categories and objects, as flat arrays that loader workers share without copying.
+
+    Masks stay in the file's text, and are parsed where they are read. Use ``read_coco``.
 
     Attributes:
         image_ids, file_names: By image, in the file's order.
@@ -46,36 +48,31 @@ class CocoFile:
         image_of, category_of: (objects,) positions in the above.
         boxes: (objects, 4) x, y, width and height in pixels.
         areas, crowd, ignored: (objects,).
-        remarks: What was filled in, for the log.
+        problems: The bad records, which are left out, and what was filled in.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.remarks: list[str] = []
-        document = read_records(path, Document, "a COCO annotation file")
-        images, objects = document.images, document.annotations
-        if not images:
-            self.refuse("`images` is empty. Export the data again")
-        self.image_ids = [canonical(image.id) for image in images]
-        self.file_names = [image.file_name.replace("\\", "/") for image in images]
-        self.sizes = np.array([(image.height, image.width) for image in images])
-        self.image_index = self._index("images", self.image_ids)
-        self._read_categories(document.categories, {item.category_id for item in objects})
-        self.image_of = self._resolve("image_id", objects, self.image_index)
-        self.category_of = self._resolve("category_id", objects, self.category_index)
-        self._check_object_ids(objects)
-        self.boxes = np.array([item.bbox for item in objects], np.float64).reshape(-1, 4)
-        self.crowd = np.array([bool(item.iscrowd) for item in objects], bool)
-        self.ignored = np.array([bool(item.ignore) for item in objects], bool)
-        self._masks = b"".join([item.segmentation for item in objects])
-        self._mask_starts = np.cumsum([0, *(len(item.segmentation) for item in objects)])
-        self._check_boxes()
-        self.areas = np.array([item.area or 0 for item in objects], np.float64)
-        self._fill_areas()
-        if absent := sum(item.iscrowd is None for item in objects):
-            self.remarks.append(f"{absent} objects have no `iscrowd` and count as single ones")
+        with collecting() as self.problems, parsing(path, "a COCO annotation file") as self._text:
+            document = msgspec.json.decode(self._text, type=Document)
+            images, bad_images = read_listed(path, "images", document.images, Image)
+            self.image_ids, self.image_index = list(images), _positions(images)
+            self.file_names = [image.file_name.replace("\\", "/") for image in images.values()]
+            sizes = [(image.height, image.width) for image in images.values()]
+            self.sizes = np.array(sizes, np.int64).reshape(-1, 2)
+            kinds, bad_kinds = read_listed(path, "categories", document.categories, Category)
+            self.category_ids = sorted(kinds, key=lambda i: (isinstance(i, str), i))
+            indices = dict(
+                image_id=bad_images | self.image_index,
+                category_id=bad_kinds | _positions(self.category_ids),
+            )
+            objects = read_objects(path, self._text, document.annotations, indices)
+            del document, images, indices
+            self._take_objects(objects)
+            self._name_categories(kinds)
         self._by_image = np.argsort(self.image_of, kind="stable")
-        self._image_starts = np.searchsorted(self.image_of[self._by_image], range(len(images) + 1))
+        counts = np.bincount(self.image_of, minlength=len(self.sizes))
+        self._image_starts = np.concatenate([[0], counts.cumsum()])
 
     def refuse(self, problem: str) -> NoReturn:
         """Raise for a fault in this file."""
@@ -87,8 +84,11 @@ class CocoFile:
 
     def describe(self, item: int) -> str:
         """Name an object so that the user can find it."""
-        image = self.image_of[item]
-        return f"annotations[{item}] (image {self.file_names[image] or self.image_ids[image]})"
+        return f"annotations[{self._records[item]}] (image {self.image_name(self.image_of[item])})"
+
+    def image_name(self, image: int) -> str:
+        """Name an image so that the user can find it."""
+        return self.file_names[image] or str(self.image_ids[image])
 
     def objects_in(self, image: int) -> np.ndarray:
         """Return the positions of an image's objects, in the file's order."""
@@ -100,98 +100,64 @@ class CocoFile:
         return dict(zip(self.names, counts.tolist(), strict=True))
 
     def segmentation(self, item: int) -> Segmentation | None:
-        """Return an object's polygons or RLE, if it has any."""
-        text = self._masks[self._mask_starts[item] : self._mask_starts[item + 1]]
-        try:
-            return parse_segmentation(text, *self.sizes[self.image_of[item]].tolist())
-        except ValueError as error:
-            self.refuse(f"the `segmentation` of {self.describe(item)} {error}. Correct it")
-
-    def required_segmentation(self, item: int) -> Segmentation:
-        """Return an object's polygons or RLE, for a model or a score that needs them."""
-        segmentation = self.segmentation(item)
-        if segmentation is None:
-            self.refuse(
-                f"{self.describe(item)} has no `segmentation`. Add masks to all objects, or work "
-                "with boxes alone, as the faster_rcnn configs and `--metric bbox` do"
-            )
-        return segmentation
+        """Return an object's polygons or RLE, if it has any. ``ValueError`` says what is wrong."""
+        start, end = self._spans[item].tolist()
+        return parse_segmentation(self._text[start:end], *self.sizes[self.image_of[item]].tolist())
 
     def rle(self, item: int) -> Any:
-        """Return an object's mask as a compressed RLE."""
-        return to_rle(self.required_segmentation(item), *self.sizes[self.image_of[item]].tolist())
+        """Return an object's mask, which ``check_masks`` has passed, as a compressed RLE."""
+        return to_rle(self.segmentation(item) or [], *self.sizes[self.image_of[item]].tolist())
 
-    def _index(self, section: str, ids: list[int | str]) -> dict[int | str, int]:
-        index = {value: position for position, value in enumerate(ids)}
-        if len(index) < len(ids):
-            repeated = (value for value, count in Counter(ids).items() if count > 1)
-            self.refuse(f"`{section}` repeats the ids {some(repeated)}. Give each its own id")
-        return index
-
-    def _read_categories(self, categories: list[Category], used: set[Id]) -> None:
-        self._index("categories", [canonical(category.id) for category in categories])
-        used_ids = set(map(canonical, used))
+    def _name_categories(self, categories: dict[int | str, Category]) -> None:
         # Roboflow heads the list with an empty parent category, at times named like a real one.
-        parents = {
-            canonical(parent.id)
-            for parent in categories[:1]
-            if canonical(parent.id) == 0
-            and 0 not in used_ids
-            and any(child.supercategory == parent.name for child in categories[1:])
-        }
-        names = {canonical(c.id): clean_name(c.name) for c in categories}
-        self.category_ids = sorted(names.keys() - parents, key=lambda i: (isinstance(i, str), i))
-        self.names = [names[category] for category in self.category_ids]
-        self.category_index = self._index("categories", self.category_ids)
-        if not self.names:
-            self.refuse("`categories` is empty. List the classes there")
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            self.refuse(f"`categories` repeats the names {some(repeated)}. Merge or rename them")
+        if next(iter(categories), None) == 0:
+            (parent, *children), at = categories.values(), self.category_ids.index(0)
+            if at not in self.category_of and any(c.supercategory == parent.name for c in children):
+                del self.category_ids[at]
+                self.category_of -= self.category_of > at
+        ids = self.category_ids
+        self.names = [clean_name(categories[category].name) for category in ids]
+        self.category_index = _positions(ids)
+        if repeats := places_of_repeats(self.names):
+            places = (f"{n!r} has the ids {some(ids[i] for i in at)}" for n, at in repeats.items())
+            what = f"`categories` repeats {len(repeats)} names"
+            fault(self.path, what, "Merge or rename them", places)
+        if "" in self.names:
+            fault(self.path, f"category {ids[self.names.index('')]!r} has no name", "Give it one")
 
-    def _resolve(
-        self, key: str, objects: list[Annotation], index: dict[int | str, int]
-    ) -> np.ndarray:
-        ids = [getattr(item, key) for item in objects]
-        positions = look_up(ids, index)
-        if len(unknown := np.flatnonzero(positions < 0)):
-            self.refuse(
-                f"annotations[{unknown[0]}] has {key} {ids[unknown[0]]!r}, which the file does "
-                f"not list ({len(unknown)} such annotations). List it, or remove them"
+    def _take_objects(self, objects: dict[str, np.ndarray]) -> None:
+        self._records, self._spans = objects["record"], objects["segmentation"]
+        self.image_of, self.category_of = objects["image_id"], objects["category_id"]
+        self.boxes, self.areas, self.ignored = objects["bbox"], objects["area"], objects["ignore"]
+        self.crowd = np.nan_to_num(objects["iscrowd"]) != 0
+        if absent := np.isnan(objects["iscrowd"]).sum():
+            warn(self.path, f"{absent} objects have no `iscrowd` and count as single ones")
+        if repeats := places_of_repeats(objects["id"].tolist()):
+            places = (
+                f"id {value!r} is on {self.describe(first)} and {self.describe(item)}"
+                for value, (first, *others) in repeats.items()
+                for item in others
             )
-        return positions
-
-    def _check_object_ids(self, objects: list[Annotation]) -> None:
-        first_with: dict[int | str, int] = {}
-        repeats = [
-            f"id {item.id} is on {self.describe(first)} and {self.describe(position)}"
-            for position, item in enumerate(objects)
-            if item.id is not None
-            and (first := first_with.setdefault(canonical(item.id), position)) != position
-        ]
-        if repeats:
-            self.refuse(
-                f"{len(repeats)} annotations repeat an id: {'; '.join(repeats[:3])}. "
-                "Remove the copies, or number the annotations afresh"
-            )
-
-    def _check_boxes(self) -> None:
+            fix = "Remove the copies, or number the annotations afresh"
+            fault(self.path, f"`annotations` repeats {len(repeats)} ids", fix, places)
         bad = ~np.isfinite(self.boxes).all(1) | (self.boxes[:, 2:] < 0).any(1)
-        if bad.any():
-            item = int(bad.argmax())
-            self.refuse(
-                f"{self.describe(item)} has the bbox {self.boxes[item].tolist()} ({bad.sum()} such "
-                "annotations). Write [x, y, width, height] in pixels, with no negative side"
-            )
+        if items := np.flatnonzero(bad).tolist():
+            places = (f"{self.describe(i)} has the bbox {self.boxes[i].tolist()}" for i in items)
+            fix = "Write [x, y, width, height] in pixels, with no negative side"
+            fault(self.path, f"{len(items)} boxes are impossible", fix, places)
+            self.boxes[bad], self.areas[bad] = 0, 1
+        self._fill_areas()
 
     def _fill_areas(self) -> None:
         """Compute absent areas. Some tools write 0 for "unknown"."""
-        absent = np.flatnonzero(~(self.areas > 0)).tolist()
-        for item in absent:
-            has_mask = self.segmentation(item) is not None
-            area = mask_tools.area(self.rle(item)) if has_mask else self.boxes[item, 2:].prod()
-            self.areas[item] = area
-        if absent:
-            self.remarks.append(f"{len(absent)} objects have no `area`; their mask or box gives it")
+        absent = np.flatnonzero(~((self.areas > 0) & np.isfinite(self.areas)))
+        self.areas[absent] = self.boxes[absent, 2:].prod(1)
+        for item in absent.tolist():
+            with suppress(ValueError):  # A bad mask is reported where masks are needed.
+                if self.segmentation(item):
+                    self.areas[item] = mask_tools.area(self.rle(item))
+        if len(absent):
+            warn(self.path, f"{len(absent)} objects have no `area`; their mask or box gives it")
 
 
 @lru_cache(maxsize=4)
@@ -199,7 +165,17 @@ def _read(path: Path, version: tuple[int, int] | None) -> CocoFile:
     return CocoFile(path)
 
 
-def read_coco(path: str | Path) -> CocoFile:
-    """Read an annotation file, once for the checks, the data set and the metric."""
+def read_coco(path: str | Path, *, quiet: bool = True) -> CocoFile:
+    """Read an annotation file, once for the checks, the data set and the metric.
+
+    This reports its faults, and unless ``quiet`` also what was filled in.
+    """
     path = Path(path)
-    return _read(path, (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None)
+    file = _read(path, (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None)
+    for problem in file.problems:
+        if problem.fault or not quiet:
+            problem.report()
+    for section, ids in (("images", file.image_ids), ("categories", file.category_ids)):
+        if not ids:
+            file.refuse(f"`{section}` holds no usable record. Export the data again")
+    return file

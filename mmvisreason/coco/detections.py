@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import msgspec
 import numpy as np
 
-from mmvisreason.coco.annotations import CocoFile, look_up
+from mmvisreason.coco.annotations import CocoFile
 from mmvisreason.coco.records import Result, read_records
+from mmvisreason.coco.sections import look_up
 from mmvisreason.coco.segmentations import parse_segmentation, to_rle
 from mmvisreason.errors import InputError
 from mmvisreason.files import replacing

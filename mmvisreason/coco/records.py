@@ -1,7 +1,10 @@
 """The records of COCO-format files, as labelling tools write them. Other keys are ignored."""
 
+import codecs
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,12 +12,14 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from mmvisreason.errors import InputError
+from mmvisreason.files import reading
 
 T = TypeVar("T")
 Id = int | float | str
-Side = Annotated[int, Meta(gt=0)]
+Side = Annotated[int, Meta(gt=0, lt=2**16)]  # An RLE counts the pixels in 32 bits.
 Box = tuple[float, float, float, float]  # x, y, width, height in pixels.
-ABSENT = Raw(b"null")
+ABSENT = Raw()
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,100})(\.0*)?")
 
 
 class Image(Struct, gc=False):
@@ -42,9 +47,11 @@ class Annotation(Struct, gc=False):
 
 
 class Document(Struct):
-    images: list[Image]
-    categories: list[Category]
-    annotations: list[Annotation] = []
+    """The records, still as text, so that each bad one can be named."""
+
+    images: list[Raw]
+    categories: list[Raw]
+    annotations: list[Raw] = []
 
 
 class Result(Struct, gc=False):
@@ -61,27 +68,33 @@ def canonical(value: Id) -> int | str:
         return value
     if isinstance(value, float):
         return int(value) if math.isfinite(value) and value.is_integer() else str(value)
-    return int(value) if value.isdecimal() else value
+    return int(number[1]) if (number := _WHOLE_NUMBER.fullmatch(value)) else value
 
 
-def _excerpt(text: str, message: str) -> str:
+def _excerpt(text: bytes, message: str) -> str:
     """Show the place of a syntax error, such as the ``NaN`` that Python's ``json`` writes."""
     if not (place := re.search(r"\(byte (\d+)\)", message)):
         return ""
-    data, at = text.encode(), int(place[1])
-    line, near = data.count(b"\n", 0, at) + 1, data[max(at - 30, 0) : at + 15]
+    at = int(place[1])
+    line, near = text.count(b"\n", 0, at) + 1, text[max(at - 30, 0) : at + 15]
     return f", on line {line} near {' '.join(near.decode(errors='ignore').split())!r}"
+
+
+@contextmanager
+def parsing(path: Path, description: str) -> Iterator[bytes]:
+    """Give a JSON file's bytes, and name the place where they do not parse."""
+    with reading(path):
+        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        yield text
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        with reading(path):
+            text.decode()
+        problem = f"{error}{_excerpt(text, str(error))}"
+        raise InputError(f"{path} is not {description}: {problem}. Correct it there.") from error
 
 
 def read_records(path: Path, kind: type[T], description: str) -> T:
     """Parse a JSON file into ``kind``, or name the record that does not fit."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
+    with parsing(path, description) as text:
         return msgspec.json.decode(text, type=kind, strict=False)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from error
-    except msgspec.DecodeError as error:
-        problem = f"{error}{_excerpt(text, str(error))}"
-        raise InputError(f"{path} is not {description}: {problem}. Correct it there.") from error

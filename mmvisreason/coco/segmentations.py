@@ -36,7 +36,7 @@ def parse_segmentation(text: Any, height: int, width: int) -> Segmentation | Non
     Polygons of fewer than three points are dropped. ``ValueError`` says what else is wrong.
     """
     try:
-        value = _decoder.decode(text)
+        value = _decoder.decode(text) if len(text) else None
     except msgspec.DecodeError as error:
         raise ValueError(f"is neither a list of polygons nor an RLE ({error})") from error
     if isinstance(value, _RunLengths):

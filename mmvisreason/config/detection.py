@@ -92,7 +92,8 @@ def _use_our_metric(cfg: Config, split: str) -> None:
             continue
         for key in [key for key in metric if key not in known]:
             if metric.pop(key) and key not in _WITHOUT_EFFECT:
-                raise InputError(f"{split}_evaluator.{key} is not implemented. Remove it.")
+                fix = "Set `max_detections` instead" if key == "proposal_nums" else "Remove it"
+                raise InputError(f"{split}_evaluator.{key} is not implemented. {fix}.")
         metric["type"] = "mmvisreason.CocoMetric"
         if "segm" in metric.get("metric", ()) and not has_masks(cfg):
             raise InputError(

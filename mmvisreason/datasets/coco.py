@@ -1,30 +1,36 @@
 """The detection data set."""
 
-import logging
 import os
-from functools import cache
-from pathlib import Path
 from typing import Any, ClassVar
 
-import cv2
 import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmengine.dataset.base_dataset import force_full_init
+from numpy.dtypes import StringDType
 
 from mmvisreason.coco.annotations import clean_name, read_coco, some
 from mmvisreason.coco.classes import check_classes, labels_of
+from mmvisreason.coco.geometry import check_box_form, check_masks
+from mmvisreason.coco.records import canonical
+from mmvisreason.datasets.images import MAX_PIXELS, TOO_LARGE, BadImage
+from mmvisreason.datasets.paths import find_files
+from mmvisreason.datasets.skipping import SkipsBadImages
 from mmvisreason.errors import InputError
+from mmvisreason.problems import fault, warn
 from mmvisreason.registry import DATASETS
 
-_MAX_FLAT_SHARE = 0.1  # More than stray clicks: the exporter has written something else there.
+MAX_OBJECTS = 10_000  # In one image.
 
 
 @DATASETS.register_module()
-class CocoDataset(BaseDetDataset):
+class CocoDataset(SkipsBadImages, BaseDetDataset):
     """mmdet's ``CocoDataset``, with the same arguments and samples, but checked as it loads.
 
     Labels follow ``metainfo['classes']`` by name; without it, the file's categories by id.
     ``metainfo['ann_file']`` tells the metric which truth belongs to these images.
+
+    All that a loader worker reads is in flat arrays. Reading a Python object changes its reference
+    count, so each worker would slowly copy them. ``data_list`` holds the images' positions.
     """
 
     METAINFO: ClassVar[dict] = {}
@@ -32,34 +38,54 @@ class CocoDataset(BaseDetDataset):
     def __init__(self, **kwargs: Any) -> None:
         if kwargs.get("proposal_file") or kwargs.get("return_classes"):
             raise InputError("mmvisreason.CocoDataset has no proposal_file or return_classes.")
-        # The file's flat arrays are shared already: `data_list` holds only image positions.
         super().__init__(**{"data_prefix": dict(img="")} | kwargs | dict(serialize_data=False))
 
-    def load_data_list(self) -> list[int]:
-        self.file = file = read_coco(self.ann_file)
+    def load_data_list(self) -> np.ndarray:
+        self.file = file = read_coco(self.ann_file, quiet=False)
         classes = tuple(map(clean_name, self._metainfo.get("classes") or file.names))
-        for remark in file.remarks:
-            file.log(remark)
         if left_out := check_classes(file, classes, training=not self.test_mode, subset=True):
-            remark = f"leaving out {sum(left_out.values())} objects of {some(left_out)}"
-            file.log(remark, logging.WARNING)
+            warn(file.path, f"leaving out {sum(left_out.values())} objects of {some(left_out)}")
         self._metainfo.update(classes=classes, ann_file=self.ann_file)
         self.labels = labels_of(file, classes)
+        self._ids = np.array(list(map(str, file.image_ids)), StringDType())
+        self._check_limits()
+        check_box_form(file)
+        self._choose_objects()
+        if self._reads_masks:
+            check_masks(file, np.flatnonzero(self.usable).tolist())
+        return np.arange(len(file.image_ids))
+
+    def _check_limits(self) -> None:
+        file = self.file
+        if large := np.flatnonzero(file.sizes.prod(1) > MAX_PIXELS).tolist():
+            sizes = (f"{file.image_name(i)} is {file.sizes[i].tolist()}" for i in large)
+            fault(file.path, f"{len(large)} images are {TOO_LARGE}", "Shrink or tile them", sizes)
+        counts = np.bincount(file.image_of[self.labels >= 0])
+        if full := np.flatnonzero(counts > MAX_OBJECTS).tolist():
+            what = f"{len(full)} images are over the limit of {MAX_OBJECTS:,} objects"
+            fault(
+                file.path,
+                what,
+                "Tile them",
+                (f"{file.image_name(i)} has {counts[i]}" for i in full),
+            )
+
+    def _choose_objects(self) -> None:
+        file, wanted = self.file, self.labels >= 0
         corner, size = file.boxes[:, :2], file.boxes[:, 2:]
         inside = np.minimum(corner + size, file.sizes[file.image_of, ::-1]) - np.maximum(corner, 0)
-        sound = (inside > 0).all(1) & (size >= 1).all(1) & ~file.ignored
-        self.usable = sound & (self.labels >= 0)
-        if not self.test_mode:
-            if not (self.usable & ~file.crowd).any():
-                file.refuse("no box can be trained on. Write [x, y, width, height] in pixels")
-            if skipped := np.flatnonzero(~sound).tolist():
-                file.log(
-                    f"skipping {len(skipped)} boxes that are under a pixel wide, outside their "
-                    f"image or marked `ignore`, first {file.describe(skipped[0])}"
-                )
-        return list(range(len(file.image_ids)))
+        self.usable = wanted & (inside > 0).all(1) & (size >= 1).all(1) & ~file.ignored
+        if wanted.any() and file.crowd[wanted].all():
+            fix = "Set it to 0 for single objects: crowds are neither trained on nor scored"
+            fault(file.path, "every object has `iscrowd` 1", fix)
+        elif wanted.any() and not (self.usable & ~file.crowd).any():
+            fault(file.path, "no box can be used", "Write [x, y, width, height] in pixels")
+        elif skipped := np.flatnonzero(wanted & ~self.usable).tolist():
+            what = f"{len(skipped)} boxes that are under a pixel wide, outside their image or "
+            what = f"{'it has' if self.test_mode else 'skipping'} {what}marked `ignore`"
+            warn(file.path, what, records=map(file.describe, skipped))
 
-    def filter_data(self) -> list[int]:
+    def filter_data(self) -> np.ndarray:
         keep = np.ones(len(self.data_list), bool)
         if not self.test_mode and self.filter_cfg:
             keep = self.file.sizes.min(1) >= self.filter_cfg.get("min_size", 0)
@@ -67,92 +93,68 @@ class CocoDataset(BaseDetDataset):
                 keep &= np.bincount(self.file.image_of[self.labels >= 0], minlength=len(keep)) > 0
             if not keep.any():
                 self.file.refuse(f"filter_cfg={dict(self.filter_cfg)} leaves no image. Loosen it")
-            if not keep.all():
-                self.file.log(f"`filter_cfg` leaves out {(~keep).sum()} empty or small images")
-        images = np.flatnonzero(keep).tolist()
-        self._check_present(images)
-        if self._reads_masks:
-            self._check_masks()
-        return images
+            if dropped := np.flatnonzero(~keep).tolist():
+                what = f"`filter_cfg` leaves out {len(dropped)} empty or small images"
+                warn(self.file.path, what, records=map(self.file.image_name, dropped))
+        return np.flatnonzero(keep)
 
-    def _check_masks(self) -> None:
-        file, items = self.file, np.flatnonzero(self.usable).tolist()
-        flat = [item for item in items if not file.required_segmentation(item)]
-        if flat:
-            first = file.describe(flat[0])
-            remark = f"{len(flat)} objects have no polygon of three points, first {first}"
-            if len(flat) > _MAX_FLAT_SHARE * len(items):
-                file.refuse(f"{remark}. Write each as [[x1, y1, x2, y2, x3, y3, ...]]")
-            file.log(f"{remark}; they are not trained on", logging.WARNING)
-
-    def _path(self, image: int) -> str:
-        return os.path.join(self.data_prefix["img"], self.file.file_names[image])  # noqa: PTH118
-
-    def _check_present(self, images: list[int]) -> None:
-        @cache
-        def listing(folder: str) -> set[str]:  # One listing, not a request to the server per file.
-            return set(os.listdir(folder or ".")) if Path(folder).is_dir() else set()  # noqa: PTH208
-
-        paths = [os.path.split(self._path(image)) for image in images]
-        unlisted = [Path(folder, name) for folder, name in paths if name not in listing(folder)]
-        if missing := [str(path) for path in unlisted if not path.is_file()]:
-            self.file.refuse(
-                f"{len(missing)} of its {len(images)} images are missing: {some(missing, 3)}. "
-                "Put them there, or correct `file_name` or the image folder"
+    def check_files(self) -> None:
+        """Find every image on the disk."""
+        file, folder = self.file, self.data_prefix["img"]
+        written = [os.path.join(folder, name) for name in file.file_names]  # noqa: PTH118
+        found = find_files(written)
+        paths = [real or path for real, path in zip(found, written, strict=True)]
+        self._paths = np.array(paths, StringDType())
+        if respelt := [real for real, path in zip(paths, written, strict=True) if real != path]:
+            what = f"{len(respelt)} file names are found with other capitals or accents"
+            warn(file.path, what, records=respelt)
+        missing = {}
+        for index, image in enumerate(map(int, self.data_list)):
+            if not file.file_names[image]:
+                missing[index] = BadImage(f"image {file.image_ids[image]!r} has no `file_name`")
+            elif not found[image]:
+                missing[index] = BadImage(f"{written[image]} is missing")
+        if len(missing) == len(self.data_list):
+            file.refuse(
+                f"none of its {len(missing)} images is there: {missing[0]}. Correct the image "
+                f"folder, {folder or '.'}, or write each `file_name` relative to it"
             )
+        self.set_aside(missing)
+
+    def _objects(self, idx: int) -> np.ndarray:
+        items = self.file.objects_in(self.data_list[idx])
+        return items[self.usable[items]]
 
     @force_full_init
     def get_data_info(self, idx: int) -> dict[str, Any]:
-        """Return one image's record, with boxes as x1, y1, x2, y2 in pixels."""
-        file, image = self.file, self.data_list[idx]
-        items = file.objects_in(image)
-        instances, with_masks = [], self._reads_masks
-        for item in items[self.usable[items]].tolist():
-            x, y, width, height = file.boxes[item].tolist()
-            instance = dict(
-                bbox=[x, y, x + width, y + height],
-                bbox_label=int(self.labels[item]),
-                ignore_flag=int(file.crowd[item]),
-            )
-            if with_masks:
-                instance["mask"] = file.required_segmentation(item)
-            instances.append(instance)
+        """Return one image's record, with boxes as x1, y1, x2, y2 in pixels.
+
+        It holds no masks, since samplers ask for every record to learn the image's size.
+        """
+        file, image, items = self.file, self.data_list[idx], self._objects(idx)
+        columns = (column[items].tolist() for column in (file.boxes, self.labels, file.crowd))
+        height, width = file.sizes[image].tolist()
         return dict(
-            img_path=self._path(image),
-            img_id=file.image_ids[image],
-            height=int(file.sizes[image, 0]),
-            width=int(file.sizes[image, 1]),
+            img_path=self._paths[image],
+            img_id=canonical(self._ids[image]),
+            height=height,
+            width=width,
             seg_map_path=None,
-            instances=instances,
+            instances=[
+                dict(bbox=[x, y, x + w, y + h], bbox_label=label, ignore_flag=int(crowd))
+                for (x, y, w, h), label, crowd in zip(*columns, strict=True)
+            ],
             sample_idx=idx % len(self.data_list),
         )
+
+    def pipeline_input(self, idx: int) -> dict[str, Any]:
+        """Return the record, with the masks if the pipeline loads them."""
+        record = self.get_data_info(idx)
+        if self._reads_masks:
+            for instance, item in zip(record["instances"], self._objects(idx), strict=True):
+                instance["mask"] = self.file.segmentation(item)
+        return record
 
     @property
     def _reads_masks(self) -> bool:
         return any(getattr(step, "with_mask", False) for step in self.pipeline.transforms)
-
-    def prepare_data(self, idx: int) -> Any:
-        """Run the pipeline, and stop on an image that is not the one that was annotated."""
-        record = self.get_data_info(idx)
-        path, annotated = record["img_path"], (record["height"], record["width"])
-        try:
-            sample = self.pipeline(record)
-        except Exception:
-            decoded = cv2.imread(path)
-            self._check_decoded(path, annotated, None if decoded is None else decoded.shape[:2])
-            raise
-        if "ori_shape" in record:  # The loading step wrote it into the record.
-            self._check_decoded(path, annotated, tuple(record["ori_shape"]))
-        return sample
-
-    def _check_decoded(self, path: str, annotated: tuple, decoded: tuple | None) -> None:
-        if decoded is None:
-            raise InputError(
-                f"{path} is empty, damaged or no image. Replace it, or remove its record."
-            )
-        if decoded != annotated:
-            self.file.refuse(
-                f"{path} has height and width {decoded}, but is annotated as {annotated}. Correct "
-                "the record. If the labelling tool ignored EXIF rotation, set "
-                "color_type='color_ignore_orientation' on LoadImageFromFile"
-            )

@@ -2,25 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from mmdet.datasets.transforms import LoadAnnotations
-from pycocotools import mask as coco_mask
 
+from mmvisreason.coco.segmentations import to_rle
 from mmvisreason.errors import InputError
 from mmvisreason.ops import rle
 from mmvisreason.ops.rect_masks import RectMasks
 from mmvisreason.registry import TRANSFORMS
-
-
-def _run_lengths(mask: list | dict[str, Any], height: int, width: int) -> np.ndarray:
-    """Return the runs of COCO polygons, of an RLE or of an uncompressed RLE."""
-    if isinstance(mask, list):
-        counts = coco_mask.merge(coco_mask.frPyObjects(mask, height, width))["counts"]
-    else:
-        counts = mask["counts"]
-    if isinstance(counts, list):
-        return np.array(counts, np.int64)
-    return rle.parse_counts(counts.encode() if isinstance(counts, str) else counts)
 
 
 @TRANSFORMS.register_module()
@@ -39,5 +27,7 @@ class LoadInstances(LoadAnnotations):
                     f"{results.get('img_path')} has height and width {[height, width]}, but one "
                     f"of its RLE masks has the size {mask['size']}. Correct the annotation."
                 )
-            rects.append(rle.rectangles(_run_lengths(mask, height, width), height))
+            counts = to_rle(mask, height, width)["counts"]
+            runs = rle.parse_counts(counts.encode() if isinstance(counts, str) else counts)
+            rects.append(rle.rectangles(runs, height))
         results["gt_masks"] = RectMasks.from_rects(rects, height, width)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mmvisreason.coco.annotations import read_coco
 from mmvisreason.coco.detections import Detections, write_results
+from mmvisreason.coco.geometry import check_masks
 from mmvisreason.coco.scores import KINDS, score
 from mmvisreason.errors import InputError, RunError
 from mmvisreason.registry import METRICS
@@ -72,8 +73,8 @@ class CocoMetric(BaseMetric):
         self.truth = truth = read_coco(meta["ann_file"])
         if not len(truth.boxes):
             truth.refuse("it has no annotations to score against. Use a labelled split")
-        for item in range(len(truth.boxes)) if "segm" in self.kinds else ():
-            truth.required_segmentation(item)
+        if "segm" in self.kinds:
+            check_masks(truth, range(len(truth.boxes)))
         position = {name: at for at, name in enumerate(truth.names)}
         self._category_of = np.array([position.get(name, -1) for name in meta["classes"]])
 

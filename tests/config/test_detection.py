@@ -28,7 +28,7 @@ def test_the_data_gives_the_classes_and_every_heads_count(scenes):
 
 @pytest.mark.parametrize("key", ["metainfo.classes", "train_dataloader.dataset.metainfo.classes"])
 def test_a_misspelt_class_gets_the_nearest_spelling(scenes, key):
-    with pytest.raises(InputError, match=r"classes: 'Disc'.*file: 'disc'.*Did you mean 'disc'"):
+    with pytest.raises(InputError, match=r"classes: 'Disc'.*data: 'disc'.*Did you mean 'disc'"):
         prepared(scenes, {key: ["Disc", "triangle", "star"]})
 
 
@@ -57,7 +57,7 @@ def test_a_class_that_only_the_validation_set_has_is_refused(own_scenes):
     with editing(own_scenes, "val") as document:
         document["categories"].append(dict(id=9, name="moon"))
         document["annotations"][0]["category_id"] = 9
-    with pytest.raises(InputError, match=r"instances_val\.json.*Only in the file: 'moon'"):
+    with pytest.raises(InputError, match=r"instances_val\.json.*Only in the data: 'moon'"):
         prepared(own_scenes)
 
 

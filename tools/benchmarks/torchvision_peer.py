@@ -36,7 +36,7 @@ class Samples(CocoDataset):
         return self.with_masks
 
     def __getitem__(self, index: int) -> tuple[Tensor, dict[str, Tensor]]:
-        record = self.get_data_info(index)
+        record = self.pipeline_input(index)
         objects = [item for item in record["instances"] if not item["ignore_flag"]]
         target = dict(
             boxes=torch.tensor([item["bbox"] for item in objects]).view(-1, 4),

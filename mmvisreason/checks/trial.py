@@ -1,0 +1,51 @@
+"""Build what a run builds, and pass one sample through it on the CPU."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.dataset import pseudo_collate
+from mmengine.evaluator import Evaluator
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import HOOKS, MODELS, PARAM_SCHEDULERS
+
+from mmvisreason.config.loading import as_list, is_classifier
+
+_LONG = 10**6  # Epochs or steps: no schedule begins later.
+
+
+def build_evaluator(cfg: Config, split: str, dataset: Any) -> Evaluator:
+    """Build a split's metrics, which check their truth as they are given it."""
+    evaluator = Evaluator(cfg[f"{split}_evaluator"])
+    evaluator.dataset_meta = dataset.metainfo
+    return evaluator
+
+
+def build_training(cfg: Config) -> Any:
+    """Build the model, the optimiser, the schedule and the user's hooks. Return the model."""
+    model = MODELS.build(cfg.model)
+    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    defaults = dict(optimizer=optimizer, epoch_length=_LONG, end=_LONG)
+    for scheduler in as_list(cfg.get("param_scheduler")):
+        PARAM_SCHEDULERS.build(scheduler, default_args=defaults)
+    for hook in as_list(cfg.get("custom_hooks")):
+        HOOKS.build({key: value for key, value in hook.items() if key != "priority"})
+    return model
+
+
+@torch.no_grad()
+def try_samples(
+    cfg: Config, model: Any, datasets: Mapping[str, Any], evaluators: Mapping[str, Evaluator]
+) -> None:
+    """Compute the loss of a training sample, and give each evaluator a prediction."""
+    model.eval()
+    for split, dataset in datasets.items():
+        batch = pseudo_collate([dataset[0]])
+        if is_classifier(cfg):
+            batch["inputs"] = torch.stack(batch["inputs"])
+        model.training = split == "train"  # Its layers would not normalise a single sample.
+        if model.training:
+            model(**model.data_preprocessor(batch, True), mode="loss")
+        else:
+            evaluators[split].process(model.val_step(batch), batch)
