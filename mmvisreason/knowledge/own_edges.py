@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mmvisreason.coco.annotations import clean_name
 from mmvisreason.errors import InputError
+from mmvisreason.files import read_text
 from mmvisreason.knowledge.graph import Links
 
 _COLUMNS = ("subject", "relation", "object")
@@ -16,12 +17,7 @@ _COLUMNS = ("subject", "relation", "object")
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row below the header with its line number. The header shows the separator."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from error
+    text = read_text(path)
     for separator in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         header: list[str] = []

@@ -1,8 +1,10 @@
 """Class vectors from a fastText or GloVe text file, and the similarity edges that they give."""
 
+import codecs
 import logging
 import zlib
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,8 @@ def _scan(path: Path, words: set[str]) -> dict[str, np.ndarray]:
     """Pick ``words`` out of a file of gigabytes, parsing only their lines."""
     wanted, found, width = {word.encode() for word in words}, {}, 0
     with path.open("rb", buffering=1 << 20) as file:
-        for number, line in enumerate(file, 1):
+        first = file.readline().removeprefix(codecs.BOM_UTF8)
+        for number, line in enumerate(chain([first], file), 1):
             if (word := line[: line.find(b" ")]) not in wanted:
                 continue
             fields = line.split()[1:]
