@@ -11,9 +11,12 @@ from mmengine.registry import DATASETS, DefaultScope
 from mmvisreason.coco.annotations import clean_name, some
 from mmvisreason.config.classes import chosen_classes, set_class_count
 from mmvisreason.config.loading import as_list, type_name, walk
+from mmvisreason.config.roots import is_inherited, stated_root
 from mmvisreason.datasets.class_layouts import find_split
 from mmvisreason.datasets.classification import check_names
 from mmvisreason.errors import InputError
+
+_OURS = ("LabelledImages", "ClutteredDigits")
 
 
 def _datasets(cfg: Config, splits: Sequence[str]) -> Iterator[tuple[str, Any]]:
@@ -39,7 +42,7 @@ def _stock_names(split: str, dataset: Any) -> list[str]:
 
 def _own_names(cfg: Config, split: str, dataset: Any) -> list[str]:
     """Return the data's class names. Bare labels are named by their numbers."""
-    if type_name(dataset) != "LabelledImages":
+    if type_name(dataset) not in _OURS:
         return _stock_names(split, dataset)
     names = find_split(Path(dataset.data_root).expanduser(), dataset.split).names
     return names or [str(label) for label in range(cfg.model.head.num_classes)]
@@ -75,9 +78,12 @@ def prepare_data(
     datasets = list(_datasets(cfg, splits))
     if {split for split, _ in datasets} != set(splits):
         raise InputError(f"{cfg.filename}: each loader needs a data set with a `pipeline`.")
-    variable = cfg.pop("data_root", None)  # In a child config, it reaches no data set by itself.
+    variable = stated_root(cfg)  # In a child config, it reaches no data set by itself.
+    cfg.pop("data_root", None)
     for _, node in datasets:
-        if moved := root or (type_name(node) == "LabelledImages" and variable):
+        place = node.get("data_root")
+        unplaced = type_name(node) in _OURS and (not place or is_inherited(place))
+        if moved := root or (unplaced and variable):
             node.data_root = str(Path(moved).expanduser())
     chosen = chosen_classes(cfg, splits, trained)
     classes = chosen or _own_names(cfg, *datasets[0])
@@ -85,10 +91,10 @@ def prepare_data(
     notes = []
     sources: dict[Path, str] = {}
     for split, node in datasets:
-        if type_name(node) == "LabelledImages":
+        if type_name(node) in _OURS:
             found = find_split(Path(node.data_root).expanduser(), node.split)
             check_names(found, classes, training=split == "train", subset=bool(chosen))
-            if sources.setdefault(found.source, node.split) != node.split:
+            if not found.holds_both and sources.setdefault(found.source, node.split) != node.split:
                 raise InputError(
                     f"{found.source} holds one set of class folders. Divide it into train/ and "
                     "val/, or pass `--no-validate`."

@@ -1,60 +1,30 @@
 """Find and read one split of a classification data set, in any of the layouts that we know."""
 
 import os
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mmvisreason.coco.annotations import clean_name, some
+from mmvisreason.datasets.published_layouts import find_published
+from mmvisreason.datasets.splits import (
+    Samples,
+    Split,
+    checked,
+    listed_path,
+    numbered_lines,
+    reading,
+)
 from mmvisreason.errors import InputError
-
-# Paths, or an (N, H, W, 3) uint8 RGB array, and the (N,) indices of their class names.
-Samples = tuple[Any, np.ndarray]
+from mmvisreason.problems import warn
 
 _SPLIT_NAMES = {"train": ("train",), "val": ("val", "valid", "test")}
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
-# Folder, names' file, the keys of the names and the labels, and each split's files.
-_CIFAR = (
-    (
-        "cifar-10-batches-py",
-        "batches.meta",
-        "label_names",
-        "labels",
-        {"train": [f"data_batch_{i}" for i in range(1, 6)], "val": ["test_batch"]},
-    ),
-    (
-        "cifar-100-python",
-        "meta",
-        "fine_label_names",
-        "fine_labels",
-        {"train": ["train"], "val": ["test"]},
-    ),
+_IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
+    *(".tif", ".tiff", ".ppm", ".pgm"),
 )
-
-
-@dataclass(frozen=True)
-class Split:
-    """A split that was found. ``names`` is None where its labels are bare numbers."""
-
-    source: Path
-    names: list[str] | None
-    read: Callable[[], Samples]
-
-
-@contextmanager
-def _reading(path: Path, expected: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # A damaged archive or pickle can fail in almost any way.
-        raise InputError(f"Cannot read {path} ({error}). It must {expected}.") from error
+_SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 
 
 def _visible(folder: Path, is_dir: bool) -> list[str]:
@@ -62,9 +32,9 @@ def _visible(folder: Path, is_dir: bool) -> list[str]:
         return sorted(e.name for e in entries if e.is_dir() == is_dir and e.name[0] != ".")
 
 
-def _images_under(folder: Path) -> list[str]:
-    names = [name for name in _visible(folder, False) if name.lower().endswith(_IMAGE_SUFFIXES)]
-    deeper = [path for name in _visible(folder, True) for path in _images_under(folder / name)]
+def _files_under(folder: Path) -> list[str]:
+    names = [name for name in _visible(folder, False) if name not in _SYSTEM_FILES]
+    deeper = [path for name in _visible(folder, True) for path in _files_under(folder / name)]
     return [*(f"{folder}/{name}" for name in names), *deeper]
 
 
@@ -72,78 +42,45 @@ def _class_folders(folder: Path) -> Split | None:
     classes = _visible(folder, True) if folder.is_dir() else []
 
     def read() -> Samples:
-        files = [_images_under(folder / name) for name in classes]
-        labels = np.repeat(np.arange(len(files)), [len(paths) for paths in files])
-        return [path for paths in files for path in paths], labels
+        images, labels, others = [], [], []
+        for label, name in enumerate(classes):
+            for path in _files_under(folder / name):
+                if path.lower().endswith(_IMAGE_SUFFIXES):
+                    images.append(path)
+                    labels.append(label)
+                else:
+                    others.append(path)
+        if others:
+            what = f"leaving out {len(others)} files of other types than images that can be read"
+            warn(folder, what, "Convert any images among them to JPEG or PNG", others)
+        return images, np.array(labels, np.int64)
 
     return Split(folder, list(map(clean_name, classes)), read) if classes else None
 
 
 def _read_list(path: Path, folder: Path) -> Samples:
     files, labels = [], []
-    with _reading(path, "be UTF-8 text"):
-        lines = path.read_text(encoding="utf-8").splitlines()
-    for number, line in enumerate(lines, 1):
-        name, _, label = line.strip().rpartition(" ")
-        if name and label.isdecimal():
-            files.append(f"{folder}/{name}")
-            labels.append(int(label))
-        elif line.strip():
+    for number, line in numbered_lines(path):
+        *name, label = line.rsplit(maxsplit=1)
+        if not (name and label.isdecimal()):
             raise InputError(f"{path}, line {number}: {line!r}. Write `<file> <class number>`.")
+        files.append(listed_path(folder, name[0]))
+        labels.append(int(label))
     return files, np.array(labels, np.int64)
-
-
-def _checked(path: Path, images: np.ndarray, labels: np.ndarray) -> Samples:
-    sound = images.dtype == np.uint8 and images.ndim == 4 and images.shape[3] == 3
-    if not sound or labels.shape != images.shape[:1] or labels.dtype.kind not in "iu":
-        raise InputError(
-            f"{path} has {images.dtype} {images.shape} images and {labels.dtype} {labels.shape} "
-            "labels. Store (N, H, W, 3) uint8 RGB images, and N integer labels."
-        )
-    return images, labels.astype(np.int64)
 
 
 def _arrays(path: Path) -> Split:
     def load(*keys: str) -> list[np.ndarray]:
-        with _reading(path, "hold the arrays `images`, `labels` and `classes`"), np.load(path) as z:
+        with reading(path, "hold the arrays `images`, `labels` and `classes`"), np.load(path) as z:
             return [z[key] for key in keys]
 
     names = list(map(clean_name, load("classes")[0]))
-    return Split(path, names, lambda: _checked(path, *load("images", "labels")))
-
-
-class _ArrayUnpickler(pickle.Unpickler):
-    """Builds NumPy arrays and plain data, and nothing else."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        parts = ("ndarray", "dtype", "_reconstruct", "_frombuffer")
-        if module.split(".")[0] == "numpy" and name in parts:
-            return super().find_class(module.replace("numpy.core", "numpy._core"), name)
-        if (module, name) == ("_codecs", "encode"):  # Python 3's form of bytes in protocol 2.
-            return super().find_class(module, name)
-        raise pickle.UnpicklingError(f"it names {module}.{name}")
-
-
-def _unpickle(path: Path, *keys: str) -> list[Any]:
-    with _reading(path, "be a file of CIFAR's Python version"), path.open("rb") as file:
-        content = _ArrayUnpickler(file, encoding="latin1").load()
-        return [content[key] if key in content else content[key.encode()] for key in keys]
-
-
-def _read_cifar(files: Sequence[Path], label_key: str) -> Samples:
-    rows, labels = map(
-        np.concatenate, zip(*(_unpickle(f, "data", label_key) for f in files), strict=True)
-    )
-    return _checked(files[0], rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels)
+    return Split(path, names, lambda: checked(path, *load("images", "labels")))
 
 
 def _search(root: Path, split: str) -> Split | None:
-    for own_folder, meta, names_key, label_key, files in _CIFAR:
-        for folder in (root / own_folder, root):
-            if (folder / meta).is_file():
-                names = list(map(clean_name, _unpickle(folder / meta, names_key)[0]))
-                paths = [folder / name for name in files[split]]
-                return Split(paths[0], names, partial(_read_cifar, paths, label_key))
+    if found := find_published(root, split):
+        return found
     for name in _SPLIT_NAMES[split]:
         if found := _class_folders(root / name):
             return found
@@ -168,7 +105,8 @@ def find_split(root: Path, split: str) -> Split:
     if found is None:
         raise InputError(
             f"{root} holds no `{split}` images. Put them in {split}/<class>/, or give "
-            f"meta/{split}.txt, {split}.npz or CIFAR's Python files."
+            f"meta/{split}.txt, {split}.npz, or the files of CIFAR, MNIST, CUB, Stanford Cars "
+            "or FGVC-Aircraft as they are published."
             + (" To train without them, pass `--no-validate`." if split == "val" else "")
         )
     names = found.names or []

@@ -1,7 +1,5 @@
 """The classification data set, and the first step of its pipeline."""
 
-import difflib
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,37 +7,28 @@ from typing import Any
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
-from mmengine.logging import print_log
 from mmpretrain.datasets import BaseDataset
+from numpy.dtypes import StringDType
 
 from mmvisreason.coco.annotations import clean_name, some
-from mmvisreason.datasets.class_layouts import Split, find_split
+from mmvisreason.coco.classes import match_names
+from mmvisreason.datasets.class_layouts import find_split
+from mmvisreason.datasets.images import read_image
+from mmvisreason.datasets.skipping import SkipsBadImages
+from mmvisreason.datasets.splits import Split
 from mmvisreason.errors import InputError
+from mmvisreason.problems import warn
 from mmvisreason.registry import DATASETS, TRANSFORMS
 
 
 def check_names(split: Split, classes: Sequence[str], *, training: bool, subset: bool) -> None:
-    """Stop where ``classes`` and the split's names disagree by more than can be meant.
-
-    Args:
-        training: Every class must occur. A validation split may omit some, if it has no others.
-        subset: The classes were chosen, so images of other classes may be left out.
-    """
-    names = split.names or classes
-    absent, spare = sorted(set(classes) - set(names)), sorted(set(names) - set(classes))
-    if (absent and (training or spare)) or (spare and not subset):
-        near = difflib.get_close_matches(spare[0], classes, n=1) if spare else []
-        hint = f" Did you mean {near[0]!r} for {spare[0]!r}?" if near else ""
-        raise InputError(
-            f"{split.source} does not match the classes. Only among the classes: "
-            f"{some(absent) or 'none'}. Only in the data: {some(spare) or 'none'}.{hint} Use the "
-            "same names in all splits, and in `metainfo.classes` if the config has it; that key "
-            "can also choose a subset."
-        )
+    """Apply ``match_names`` to a split."""
+    names = dict.fromkeys(split.names or classes, 1)
+    match_names(split.source, names, classes, training=training, subset=subset)
 
 
 @DATASETS.register_module()
-class LabelledImages(BaseDataset):
+class LabelledImages(SkipsBadImages, BaseDataset):
     """Images with one class each, in a layout of ``class_layouts``. Takes mmpretrain's arguments.
 
     Labels follow ``metainfo['classes']`` by name; without it, the data's own order.
@@ -55,7 +44,7 @@ class LabelledImages(BaseDataset):
         # Flat arrays hold the samples, which workers share: `data_list` holds only positions.
         super().__init__("", data_root=data_root, **kwargs | dict(serialize_data=False))
 
-    def load_data_list(self) -> list[int]:
+    def load_data_list(self) -> np.ndarray:
         source, (images, labels) = self.split.source, self.split.read()
         classes = tuple(map(clean_name, self.CLASSES or self.split.names or ()))
         check_names(self.split, classes, training=not self.test_mode, subset=True)
@@ -76,13 +65,11 @@ class LabelledImages(BaseDataset):
             )
         if left_out := len(labels) - len(kept):
             others = some(name for name in names if name not in label_of)
-            print_log(
-                f"{source}: leaving out {left_out} images of {others}", "current", logging.WARNING
-            )
+            warn(source, f"leaving out {left_out} images of {others}")
         self._metainfo["classes"] = classes
-        self.images = np.asarray(images, object if isinstance(images, list) else None)
+        self.images = np.asarray(images, StringDType() if isinstance(images, list) else None)
         del self.split  # Its reader cannot be sent to a spawned worker.
-        return kept.tolist()
+        return kept
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         """Return ``gt_label``, with ``img_path`` or an (H, W, 3) BGR ``img``."""
@@ -97,21 +84,19 @@ class LabelledImages(BaseDataset):
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Decode ``img_path`` to an (H, W, 3) BGR ``img``, unless the sample has one already."""
+    """Decode ``img_path`` to an (H, W, 3) BGR ``img``, unless the sample has one already.
+
+    Args:
+        grey: Make it (H, W).
+    """
+
+    def __init__(self, grey: bool = False) -> None:
+        self.grey = grey
 
     def transform(self, results: dict) -> dict:
         if "img" not in results:
-            results["img"] = _decode(results["img_path"])
+            results["img"] = read_image(results["img_path"])
+        if self.grey and results["img"].ndim == 3:
+            results["img"] = cv2.cvtColor(results["img"], cv2.COLOR_BGR2GRAY)
         results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
         return results
-
-
-def _decode(path: str) -> np.ndarray:
-    try:
-        data = np.fromfile(path, np.uint8)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Restore the image.") from error
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
-    if image is None:
-        raise InputError(f"{path} is damaged, or not an image. Replace it or remove it.")
-    return image

@@ -114,7 +114,7 @@ def test_an_aognet_detector_without_weights_gives_three_ways_on(scenes, tmp_path
 @pytest.mark.parametrize(
     ("edit", "options", "trained", "message"),
     [
-        (lambda d: (d / "val/green").rename(d / "val/gren"), {}, None, "'green' for 'gren'"),
+        (lambda d: (d / "val/green").rename(d / "val/gren"), {}, None, "'gren' for 'green'"),
         (lambda d: (d / "val/grey").mkdir(), {}, None, "Only in the data: 'grey'"),
         (lambda d: shutil.rmtree(d / "val"), {}, None, "no `val` images.*--no-validate"),
         (shutil.rmtree, {}, None, "does not exist.*--data-root"),
@@ -131,6 +131,16 @@ def test_a_fault_in_the_data_is_named(colours, edit, options, trained, message):
 def test_one_set_of_class_folders_is_not_validated_on(colours):
     with pytest.raises(InputError, match="Divide it"):
         prepare_data(load_config(CONFIG), ["train", "val"], str(colours / "train"), None)
+
+
+def test_the_data_root_key_moves_only_what_the_user_has_not_placed(colours, tmp_path):
+    other = write_colours(tmp_path / "other")
+    options = {"data_root": str(colours), "val_dataloader.dataset.data_root": str(other)}
+    for flag, expected in ((None, [colours, other]), (str(colours), [colours, colours])):
+        cfg = load_config(CONFIG, options)
+        prepare_data(cfg, ["train", "val"], flag, None)
+        roots = [cfg[f"{split}_dataloader"].dataset.data_root for split in ("train", "val")]
+        assert roots == list(map(str, expected))
 
 
 def test_a_stock_data_set_must_number_the_classes_alike(colours):

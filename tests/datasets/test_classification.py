@@ -7,6 +7,7 @@ import pytest
 
 from mmvisreason.datasets import LabelledImages, LoadImage
 from mmvisreason.errors import InputError
+from mmvisreason.problems import collecting
 
 NAMES = ["ant", "bee", "émeu"]
 LABELS = np.array([2, 0, 1, 2, 0])
@@ -101,6 +102,21 @@ def test_a_bad_line_and_a_bad_image_are_named(tmp_path):
     (tmp_path / "meta/val.txt").write_text("a.png 0\n\nb.png\n")
     with pytest.raises(InputError, match=r"val\.txt, line 3"):
         val(tmp_path)
+
+
+def test_a_file_that_is_left_out_is_named(tmp_path):
+    folders(tmp_path)
+    (tmp_path / "val/bee/photo.heic").touch()
+    with collecting() as problems:
+        assert len(val(tmp_path)) == 5
+    assert [problem.records for problem in problems] == [(f"{tmp_path}/val/bee/photo.heic",)]
+
+
+def test_training_skips_a_damaged_image(tmp_path):
+    folders(tmp_path, "train")
+    (tmp_path / "train/bee/2.PNG").write_bytes(b"<html>")
+    dataset = LabelledImages(str(tmp_path), "train", pipeline=[LoadImage()], max_refetch=1000)
+    assert {dataset[index]["gt_label"] for index in range(5)} == {0, 2}
 
 
 def test_a_training_class_needs_an_image(tmp_path):

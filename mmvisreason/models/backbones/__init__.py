@@ -10,8 +10,10 @@ from mmvisreason.models.backbones.rla import (
     RLAXception,
     SharedDenseNet,
 )
+from mmvisreason.models.backbones.vgg import VGG
 
 __all__ = [
+    "VGG",
     "AOGNet",
     "AOGNetV1",
     "Backbone",

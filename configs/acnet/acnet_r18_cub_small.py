@@ -1,0 +1,12 @@
+_base_ = "../_base_/datasets/cub_small.py"
+
+model = dict(
+    type="mmvisreason.ACNet",
+    neck=None,
+    head=dict(type="mmvisreason.ACNetHead", channels=128, height=3, residual=True, scale=16),
+)
+val_evaluator = test_evaluator = [_base_.val_evaluator, dict(type="mmvisreason.LeafUse")]
+log_processor = dict(mean_pattern=r".*(loss|time|grad_norm|leaf).*")
+
+custom_hooks = [dict(type="mmvisreason.StagesHook", frozen_epochs=4)]
+find_unused_parameters = True

@@ -1,0 +1,6 @@
+_base_ = "vsram_vgg16_cub.py"
+
+model = dict(head=dict(num_classes=196))
+train_dataloader = val_dataloader = test_dataloader = dict(
+    dataset=dict(data_root="data/stanford_cars")
+)

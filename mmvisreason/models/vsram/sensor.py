@@ -1,0 +1,72 @@
+"""Turn glimpses into feature vectors, a batch at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mmvisreason.errors import InputError
+from mmvisreason.models.vsram.glimpses import cut
+
+Extractor = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """How glimpses reach the extractor.
+
+    Args:
+        pixels: The side to which every glimpse is resized.
+        scales: RAM's retina: this many concentric squares, each twice as wide as the last, are
+            stacked as channels.
+        native_step: If given, a glimpse of side s has s × ``pixels`` pixels, rounded to a multiple
+            of this, and so costs in proportion to its area. Each size runs as one batch.
+    """
+
+    pixels: int
+    scales: int = 1
+    native_step: int | None = None
+
+    def __post_init__(self) -> None:
+        step = 1 if self.native_step is None else self.native_step
+        if min(self.pixels, self.scales, step) < 1 or self.pixels % step:
+            raise InputError(
+                f"model.sensor is {self}. Make each value at least 1, and `pixels` a multiple of "
+                "`native_step`."
+            )
+
+    def snap(self, glimpses: Tensor) -> Tensor:
+        """Round the sides of (..., 3) glimpses to those that can be read."""
+        if self.native_step is None:
+            return glimpses
+        levels = self.pixels // self.native_step
+        sides = (glimpses[..., 2:] * levels).round().clamp_min(1) / levels
+        return torch.cat([glimpses[..., :2], sides], -1)
+
+    def _retina(self, images: Tensor, glimpses: Tensor, pixels: int, largest: float) -> Tensor:
+        squares = [cut(images, glimpses, pixels, largest)]
+        for scale in range(1, self.scales):
+            wider = torch.cat([glimpses[..., :2], glimpses[..., 2:] * 2**scale], -1)
+            squares.append(cut(images, wider, pixels, largest * 2**scale))
+        return torch.cat(squares, 1).contiguous(memory_format=torch.channels_last)
+
+    def read(self, extract: Extractor, images: Tensor, glimpses: Tensor, largest: float) -> Tensor:
+        """Return the (N × E, F) features of (N, E, 3) snapped glimpses, no wider than ``largest``.
+
+        At native size, the host waits for the device once, to learn the sizes.
+        """
+        if self.native_step is None:
+            return extract(self._retina(images, glimpses, self.pixels, largest))
+        episodes, glimpses = glimpses.shape[1], glimpses.flatten(0, 1)
+        sides, order = (glimpses[:, 2] * self.pixels).round().long().sort(stable=True)
+        sizes, counts = sides.cpu().unique_consecutive(return_counts=True)
+        features = [
+            extract(
+                self._retina(
+                    images[group // episodes], glimpses[group, None], size, size / self.pixels
+                )
+            )
+            for size, group in zip(sizes.tolist(), order.split(counts.tolist()), strict=True)
+        ]
+        return torch.cat(features)[order.argsort()]
