@@ -78,13 +78,15 @@ class _Nouns:
         forms = [*synonyms, *map(_lemma, [name, *singulars(name)])]
         group = set(words_of(str(meaning.supercategory or "").lower()))
 
-        def fit(offset: str) -> tuple[int, bool, bool]:
+        def fit(offset: str) -> tuple[int, bool, bool, bool]:
             above = set().union(*self.generations(offset))
             lemmas = {lemma for ancestor in above for lemma in self.synset(ancestor).lemmas}
             return (
                 -len(self.synset(offset).lemmas ^ set(synonyms)) if synonyms else 0,
                 any(group.intersection(words_of(lemma)) for lemma in lemmas),
                 "physical_entity" in lemmas,
+                # In a picture, a monitor or a speaker is seldom a person.
+                name.endswith(("er", "or", "ers", "ors")) and "person" not in lemmas,
             )
 
         return max(next(filter(None, map(self.senses, forms)), []), key=fit, default=None)

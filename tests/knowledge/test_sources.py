@@ -20,6 +20,9 @@ SYNSETS = {
     "idea": ("car", None, None),
     "car": ("car auto", "vehicle", None),
     "wheel": ("wheel", "device", "vehicle"),
+    "person": ("person", "animal", None),
+    "proctor": ("monitor", "person", None),
+    "screen": ("monitor", "device", None),
 }
 
 
@@ -41,18 +44,19 @@ def wordnet(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mouse", "kind"),
+    ("category", "kind"),
     [
         (dict(name="mouse"), "animal"),
         (dict(name="mice"), "animal"),
         (dict(name="mouse", supercategory="electronic"), "device"),
         (dict(name="mouse", wordnet_name="mouse, computer mouse"), "device"),
         (dict(name="mouse.n.02"), "device"),
+        (dict(name="monitors"), "device"),
     ],
 )
-def test_the_datas_own_sense_is_preferred(wordnet, mouse, kind):
-    graph = graph_of(wordnet, [mouse, "animal", "device", "no noun"], wordnet=wordnet)
-    assert links(graph, "is-kind-of") == {(mouse["name"], kind): 1}
+def test_the_datas_own_sense_is_preferred(wordnet, category, kind):
+    graph = graph_of(wordnet, [category, "animal", "device", "no noun"], wordnet=wordnet)
+    assert links(graph, "is-kind-of") == {(category["name"], kind): 1}
 
 
 def test_a_whole_inherits_parts(wordnet):
@@ -121,7 +125,7 @@ def own_edges(folder, text):
     [
         'subject,relation,object,weight\ncup,on,table,3\ncup,on,"shelf, wall",\n',
         "\ufeffMy edges\r\n\r\nObject;Subject;Relation;Weight;Note\r\n"
-        "table; cup ;ON;3;x\r\n;;;;\r\nshelf, wall;cup;on",
+        "Table; cup ;ON;3;x\r\n;;;;\r\nshelf, wall;cup;on",
         "subject\trelation\tobject\n" + "cup\ton\ttable\n" * 3 + "cup\ton\tshelf, wall",
     ],
 )
@@ -138,6 +142,9 @@ def test_a_table_as_users_save_it(tmp_path, text):
         ("cup,,table", "line 2 has no relation"),
         ("cup,on,table,-1", "line 2: the weight is '-1'"),
         ("cup,on,table,0,5", "line 2: more cells"),
+        ("cup,on\x1b,table", "line 2: the relation"),
+        ("subject,relation,object,count\ncup,on,table,3", "line 3 has a number under 'count'"),
+        ("subject,relation,object,weight,Weight", "two columns are named weight"),
         ("", "has no edge"),
     ],
 )

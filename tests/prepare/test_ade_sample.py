@@ -131,8 +131,8 @@ def test_it_trains_and_scores_on_two_ranks(sample, shared, tmp_path):
 
     cfg, tiny = load_config("mask_rcnn_rla50_ade"), load_config(CONFIG)
     tiny.model.test_cfg.rcnn = cfg.model.test_cfg.rcnn
-    cfg.update(model=tiny.model, optim_wrapper=tiny.optim_wrapper, randomness=dict(seed=0))
-    cfg.update(param_scheduler=[dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=10)])
+    cfg.model, cfg.optim_wrapper, cfg.randomness = tiny.model, tiny.optim_wrapper, dict(seed=0)
+    cfg.param_scheduler = [dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=10)]
     cfg.auto_scale_lr.base_batch_size = 4
     cfg.train_cfg.update(max_epochs=1)
     for _, node in walk([cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader]):
