@@ -25,6 +25,7 @@ class Scores:
     limit: int
     summary: dict[str, float]
     per_class: dict[str, float]
+    curves: dict[str, np.ndarray]  # By class: the precision at IoU 0.5 for 101 recalls.
 
     def metrics(self) -> dict[str, float]:
         """Flatten to keys such as ``bbox_mAP_50`` and ``bbox_mAP/person``."""
@@ -105,9 +106,9 @@ def score(
         matching.params.img_ids = np.unique(numbers[list(images)]).tolist()
     matching.evaluate()
     matching.accumulate()
-    curves = matching.eval or {}
-    precision = np.asarray(curves["precision"])[..., -1]  # (IoU, recall, class, size)
-    recall = np.asarray(curves["recall"])  # (IoU, class, size, limit)
+    tables = matching.eval or {}
+    precision = np.asarray(tables["precision"])[..., -1]  # (IoU, recall, class, size)
+    recall = np.asarray(tables["recall"])  # (IoU, class, size, limit)
     summary = {
         "mAP": precision[..., 0],
         "mAP_50": precision[_IOU_50, ..., 0],
@@ -117,4 +118,6 @@ def score(
         **{f"AR_{size}@{limit}": recall[..., at, -1] for at, size in enumerate(_SIZES, 1)},
     }
     per_class = {truth.names[c]: _mean(precision[:, :, at, 0]) for at, c in enumerate(chosen)}
-    return Scores(kind, limit, {key: _mean(values) for key, values in summary.items()}, per_class)
+    curves = {truth.names[c]: precision[_IOU_50, :, at, 0].copy() for at, c in enumerate(chosen)}
+    means = {key: _mean(values) for key, values in summary.items()}
+    return Scores(kind, limit, means, per_class, curves)

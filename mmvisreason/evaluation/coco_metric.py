@@ -13,7 +13,7 @@ from torch import Tensor
 from mmvisreason.coco.annotations import read_coco
 from mmvisreason.coco.detections import Detections, write_results
 from mmvisreason.coco.geometry import check_masks
-from mmvisreason.coco.scores import KINDS, score
+from mmvisreason.coco.scores import KINDS, Scores, score
 from mmvisreason.errors import InputError, RunError
 from mmvisreason.registry import METRICS
 
@@ -36,6 +36,7 @@ class CocoMetric(BaseMetric):
         metric: ``'bbox'``, ``'segm'`` or both.
         max_detections: How many detections an image and class count, in every figure.
         outfile_prefix: Also write ``<prefix>.bbox.json`` and ``<prefix>.segm.json``.
+        format_only: Only write those files, as for a set without labels.
         ann_file: Not needed. If given, it must be the data set's.
     """
 
@@ -48,6 +49,7 @@ class CocoMetric(BaseMetric):
         outfile_prefix: str | None = None,
         ann_file: str | None = None,
         prefix: str | None = None,
+        format_only: bool = False,
     ) -> None:
         super().__init__(collect_device="gpu", prefix=prefix)  # "gpu": over the process group.
         self.kinds = [metric] if isinstance(metric, str) else list(metric)
@@ -55,6 +57,10 @@ class CocoMetric(BaseMetric):
             raise InputError(
                 "CocoMetric takes metric='bbox' or 'segm', and max_detections over 10."
             )
+        if format_only and not outfile_prefix:
+            raise InputError("CocoMetric with format_only writes files. Set `outfile_prefix`.")
+        self.format_only = format_only
+        self.scored: dict[str, Scores] = {}  # The latest, by kind.
         self.max_detections = max_detections
         self.outfile_prefix = outfile_prefix
         self.ann_file = ann_file
@@ -71,9 +77,9 @@ class CocoMetric(BaseMetric):
             )
         self._dataset_meta = meta
         self.truth = truth = read_coco(meta["ann_file"])
-        if not len(truth.boxes):
+        if not (len(truth.boxes) or self.format_only):
             truth.refuse("it has no annotations to score against. Use a labelled split")
-        if "segm" in self.kinds:
+        if "segm" in self.kinds and not self.format_only:
             check_masks(truth, range(len(truth.boxes)))
         position = {name: at for at, name in enumerate(truth.names)}
         self._category_of = np.array([position.get(name, -1) for name in meta["classes"]])
@@ -117,7 +123,10 @@ class CocoMetric(BaseMetric):
                 detections.masks = [masks[at] for at in np.flatnonzero(keep).tolist()]
             if self.outfile_prefix:
                 write_results(Path(f"{self.outfile_prefix}.{kind}.json"), self.truth, detections)
-            scored = score(
+            if self.format_only:
+                print_log(f"The detections are in {self.outfile_prefix}.{kind}.json.", "current")
+                continue
+            self.scored[kind] = scored = score(
                 self.truth,
                 detections,
                 kind,
