@@ -5,7 +5,7 @@ import mmvisreason
 
 LAYERS = [
     ["errors"],
-    ["upstream", "catalog", "files", "registry", "tables"],
+    ["upstream", "catalog", "files", "progress", "registry", "tables"],
     ["problems"],
     ["weights", "ops", "coco", "launch"],
     ["knowledge"],
