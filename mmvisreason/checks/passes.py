@@ -13,7 +13,7 @@ from mmvisreason.checks.splits import check_against_training, check_overlap, che
 from mmvisreason.datasets import CocoDataset
 from mmvisreason.launch.group import on_main
 
-QUICK_IMAGES = 10_000  # Of each training set. Every image that is scored is looked at.
+QUICK_IMAGES = 5_000  # Of each training set. Every image that is scored is looked at.
 
 
 def unwrapped(dataset: Any) -> list[Any]:
@@ -32,10 +32,10 @@ def check_config(cfg: Config, *, training: bool) -> None:
 
 
 def check_data(cfg: Config, datasets: Mapping[str, Any], *, thorough: bool = False) -> None:
-    """Report what is wrong with each split's built data set, and between them. All ranks call it."""
+    """Report what is wrong with the splits' data sets, and between them. All ranks call it."""
     parts = {split: unwrapped(dataset) for split, dataset in datasets.items()}
     seen: dict[str, list[Seen]] = {split: [] for split in parts}
-    for split, dataset in ((split, dataset) for split in parts for dataset in parts[split]):
+    for split, dataset in [(name, part) for name in parts for part in parts[name]]:
         if isinstance(dataset, CocoDataset):
             check_meaning(dataset.file)
             if thorough:

@@ -11,7 +11,7 @@ _RECORDS_OF_A_WARNING, _RECORDS_OF_AN_ERROR = 10, 1000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_config_arguments(parser)
+    add_config_arguments(parser, "?")
     add = parser.add_argument
     add("--splits", nargs="+", choices=["train", "val", "test"], help="default: train val")
     add(

@@ -101,8 +101,8 @@ class CocoFile:
 
     def segmentation(self, item: int) -> Segmentation | None:
         """Return an object's polygons or RLE, if it has any. ``ValueError`` says what is wrong."""
-        start, end = self._spans[item].tolist()
-        return parse_segmentation(self._text[start:end], *self.sizes[self.image_of[item]].tolist())
+        start, end, height, width = self._masks[item].tolist()
+        return parse_segmentation(self._text[start:end], height, width)
 
     def rle(self, item: int) -> Any:
         """Return an object's mask, which ``check_masks`` has passed, as a compressed RLE."""
@@ -126,8 +126,9 @@ class CocoFile:
             fault(self.path, f"category {ids[self.names.index('')]!r} has no name", "Give it one")
 
     def _take_objects(self, objects: dict[str, np.ndarray]) -> None:
-        self._records, self._spans = objects["record"], objects["segmentation"]
         self.image_of, self.category_of = objects["image_id"], objects["category_id"]
+        self._records = objects["record"]
+        self._masks = np.hstack([objects.pop("segmentation"), self.sizes[self.image_of]])
         self.boxes, self.areas, self.ignored = objects["bbox"], objects["area"], objects["ignore"]
         self.crowd = np.nan_to_num(objects["iscrowd"]) != 0
         if absent := np.isnan(objects["iscrowd"]).sum():

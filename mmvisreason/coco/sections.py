@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,9 +27,10 @@ _FORMS = {
 
 def look_up(ids: Sequence[Id], index: Mapping[Any, int]) -> np.ndarray:
     """Return the position of each id, or ``UNKNOWN``."""
-    return np.array(
-        [index[i] if i in index else index.get(canonical(i), UNKNOWN) for i in ids], np.int64
-    )
+    found = np.fromiter(map(index.get, ids, repeat(UNKNOWN)), np.int64, len(ids))
+    others = np.flatnonzero(found == UNKNOWN).tolist()
+    found[others] = [index.get(canonical(ids[at]), UNKNOWN) for at in others]
+    return found
 
 
 def _parse(path: Path, section: str, raws: list[Raw], kind: type[T]) -> Iterator[tuple[int, T]]:
@@ -94,7 +95,7 @@ def read_objects(
         columns = dict(
             record=np.array(list(chunk), np.int64),
             id=np.array([None if i.id is None else canonical(i.id) for i in items], object),
-            bbox=np.array([item.bbox for item in items], np.float64).reshape(-1, 4),
+            bbox=np.fromiter(chain(*[item.bbox for item in items]), np.float64).reshape(-1, 4),
             area=np.array([item.area for item in items], np.float64),
             iscrowd=np.array([item.iscrowd for item in items], np.float32),
             ignore=np.array([bool(item.ignore) for item in items], bool),

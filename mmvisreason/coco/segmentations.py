@@ -1,6 +1,7 @@
 """COCO's three ways to write a mask: polygons, run lengths, and run lengths as a string."""
 
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 
 import msgspec
 from hotcoco import mask as mask_tools
@@ -16,7 +17,13 @@ class _RunLengths(msgspec.Struct):
     counts: str | list[int]
 
 
-_decoder = msgspec.json.Decoder(list[list[float]] | _RunLengths | None, strict=False)
+@cache
+def _decoder(bits: int) -> msgspec.json.Decoder:
+    """Return a parser for masks on an image whose sides are under ``2 ** bits``."""
+    limit = msgspec.Meta(ge=-_MAX_OVERHANG << bits, le=_MAX_OVERHANG << bits)
+    return msgspec.json.Decoder(
+        list[list[Annotated[float, limit]]] | _RunLengths | None, strict=False
+    )
 
 
 def _fit_in(counts: str | list[int], pixels: int) -> bool:
@@ -36,8 +43,10 @@ def parse_segmentation(text: Any, height: int, width: int) -> Segmentation | Non
     Polygons of fewer than three points are dropped. ``ValueError`` says what else is wrong.
     """
     try:
-        value = _decoder.decode(text) if len(text) else None
+        value = _decoder((height | width).bit_length()).decode(text) if len(text) else None
     except msgspec.DecodeError as error:
+        if str(error).startswith(("Expected `float` <=", "Expected `float` >=")):
+            raise ValueError("has a polygon that reaches far outside the image") from error
         raise ValueError(f"is neither a list of polygons nor an RLE ({error})") from error
     if isinstance(value, _RunLengths):
         if value.size != (height, width):
@@ -47,13 +56,12 @@ def parse_segmentation(text: Any, height: int, width: int) -> Segmentation | Non
         return dict(size=[height, width], counts=value.counts)
     if not value:
         return None
-    limit = _MAX_OVERHANG * max(height, width)
-    polygons = [polygon for polygon in value if len(polygon) >= _MIN_POLYGON]
-    for polygon in polygons:
-        if len(polygon) % 2:
-            raise ValueError("has a polygon with an odd number of coordinates")
-        if not -limit <= min(polygon) <= max(polygon) <= limit:
-            raise ValueError("has a polygon that reaches far outside the image")
+    polygons = []
+    for polygon in value:
+        if len(polygon) >= _MIN_POLYGON:
+            if len(polygon) % 2:
+                raise ValueError("has a polygon with an odd number of coordinates")
+            polygons.append(polygon)
     return polygons
 
 

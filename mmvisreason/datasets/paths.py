@@ -1,6 +1,7 @@
 """Find files under names that were written on another system."""
 
-# ruff: noqa: PTH  (pathlib takes seconds for COCO's 118,000 names.)
+# pathlib takes seconds for COCO's 118,000 names.
+# ruff: noqa: PTH110, PTH118, PTH208
 
 import os
 import unicodedata

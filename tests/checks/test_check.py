@@ -15,6 +15,12 @@ from mmvisreason.errors import InputError
 from tests.pictures import DAMAGE, as_jpeg, claim_size, zero_the_middle
 from tests.runs import CONFIG, editing, log_of, train
 
+FLIPPING = [
+    dict(type="LoadImageFromFile"),
+    dict(type="RandomFlip", prob=0.5),
+    dict(type="PackDetInputs"),
+]
+
 
 @pytest.fixture
 def check(capsys):
@@ -63,7 +69,7 @@ def test_one_pass_lists_every_fault_and_changes_no_file(check, own_scenes):
         "annotations[5] (",
         "annotations[7] (",
     ]
-    expected += ["Did you mean 'Disc'", "annotations[2] (", "images[4]: Object missing"]
+    expected += ["Did you mean 'Disc'", "-4.0", "images[4]: Object missing"]
     expected += ["model.rpn_head.in_channels is 32", "keyword argument 'rate'"]
     assert {text: out.count(text) for text in expected} == dict.fromkeys(expected, 1)
     assert before == {path: path.read_bytes() for path in own_scenes.rglob("*.*")}
@@ -130,7 +136,7 @@ def test_a_fault_in_the_config(check, scenes, option, message):
         ({"model.neck.in_channels": [256, 512, 1024, 2048]}, r"it is given \[64, 128, 256, 512\]"),
         ({"train_dataloader.dataset.pipeline.1.with_mask": False}, "loads no masks"),
         (
-            {"val_dataloader.dataset.pipeline.1": dict(_delete_=True, type="RandomFlip", prob=0.5)},
+            {"val_dataloader.dataset.pipeline": FLIPPING},
             "has RandomFlip",
         ),
     ],
@@ -175,7 +181,7 @@ def test_a_huge_image_is_refused_undecoded(own_scenes, monkeypatch, side):
 
 def test_the_device_test_needs_no_config(capsys):
     assert main(["check", "--device"]) == 0
-    assert "cpu" in capsys.readouterr().out
+    assert "Collectives" in capsys.readouterr().out
     assert main(["check"]) == 2
 
 

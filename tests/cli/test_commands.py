@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mmvisreason.cli import main
+from tests.pictures import zero_the_middle
 from tests.runs import CONFIG, SMALL_FLAGS, editing, load
 
 
@@ -104,12 +105,12 @@ def test_no_detections_give_zero(run, trained, tmp_path):
 
 
 def test_a_damaged_image_in_a_worker_is_one_line(run, own_scenes, trained, capsys):
-    (own_scenes / "val/00002.png").write_text("not a picture")
+    zero_the_middle(own_scenes / "val/00002.png")
     arguments = [CONFIG, trained / "epoch_3.pth", "--data-root", own_scenes]
     assert run("test", *arguments, options=["test_dataloader.num_workers=1"]) == 2
-    assert capsys.readouterr().err.startswith(
-        f"error: {own_scenes}/val/00002.png is empty, damaged"
-    )
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"error: {own_scenes}")
+    assert "val/00002.png is damaged" in line
 
 
 def test_a_validation_file_without_masks_stops_before_training(run, own_scenes, capsys):

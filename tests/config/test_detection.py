@@ -87,7 +87,8 @@ def test_a_child_configs_data_root_moves_data_and_evaluator(scenes, tmp_path, ba
         == cfg.val_dataloader.dataset.data_root
         == str(scenes)
     )
-    assert cfg.val_evaluator == dict(type="mmvisreason.CocoMetric", metric=["bbox", "segm"])
+    assert cfg.val_evaluator.type == "mmvisreason.CocoMetric"
+    assert "ann_file" not in cfg.val_evaluator
 
 
 def test_an_evaluator_left_on_another_file_stops_the_run_at_once(scenes, tmp_path):

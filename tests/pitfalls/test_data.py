@@ -58,7 +58,8 @@ def test_02_05_a_labelling_tools_file_scores_as_the_clean_one(own_scenes, traine
             item["category_id"] = 10.0 - item["category_id"]
     text = json.dumps(document, sort_keys=True, indent="\t", ensure_ascii=False)
     (own_scenes / "annotations/instances_val.json").write_text(text, "utf-8-sig", newline="\r\n")
-    assert score(own_scenes, trained / "epoch_3.pth", tmp_path) == scores_of(trained)
+    scores = score(own_scenes, trained / "epoch_3.pth", tmp_path)
+    assert scores == pytest.approx(scores_of(trained), rel=1e-12)  # Summed in another order.
 
 
 def test_04_a_moved_data_set_takes_its_evaluator_along(scenes, trained, tmp_path):
@@ -135,15 +136,22 @@ def test_08_the_limit_counts_over_all_workers(tmp_path):
     write_scenes(tmp_path, "train", 48, seed=0, size=(32, 32))
     paths = sorted((tmp_path / "train").iterdir())
 
-    def read_all():
-        return len(list(DataLoader(dataset(tmp_path, pipeline=LOADING), None, num_workers=2)))
+    def errors_of_an_epoch():
+        samples = iter(DataLoader(dataset(tmp_path, pipeline=LOADING), None, num_workers=2))
+        errors = []
+        for _ in paths:
+            try:
+                next(samples)
+            except InputError as error:
+                errors.append(str(error))
+        assert not list(samples)  # Its end stops the workers.
+        return errors
 
     for path in paths[:10]:
         path.write_bytes(b"")
-    assert read_all() == 48
+    assert errors_of_an_epoch() == []
     paths[10].write_bytes(b"")
-    with pytest.raises(InputError, match="Over 10 are bad"):
-        read_all()
+    assert "Over 10 are bad" in errors_of_an_epoch()[0]
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -61,6 +61,7 @@ class FirstStep(Hook):
             "GB with workers": _gigabytes(),
         }
         dataset = runner.train_dataloader.dataset
+        dataset = getattr(dataset, "wrapped", dataset)
         dataset.pipeline.transforms = [_CountInstances()]
         loader = DataLoader(dataset, 256, True, num_workers=_WORKERS, persistent_workers=True)
         for epoch in range(1, self.epochs + 1):
