@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from mmengine import Config
 
+from mmvisreason.checks import check_run
 from mmvisreason.config import classification, detection, reasoning, runtime
 from mmvisreason.config.flipping import name_sides
 from mmvisreason.config.loading import is_classifier
@@ -76,4 +77,5 @@ def make_runner(cfg: Config, splits: Sequence[str], notes: Sequence[str]) -> Run
     runner = Runner.from_cfg(cfg, [key for split in unused for key in runtime.split_keys(split)])
     for note in notes:
         runner.logger.info(note)
+    check_run(runner, splits)
     return runner

@@ -8,17 +8,26 @@ import warnings
 from collections.abc import Sequence
 
 from mmvisreason import __version__
-from mmvisreason.cli import demo, listing, score, test, train
+from mmvisreason.cli import check, demo, listing, prepare, score, test, train
 from mmvisreason.errors import RunError
-from mmvisreason.launch.report import report
+from mmvisreason.launch.report import leave, report
 
 # Like the stack's use of PyTorch's older names, these are nothing that a user can act on.
 _NOISE = (
     "torch.meshgrid: in an upcoming release",
     "Setting (MKL|OMP)_NUM_THREADS",
     "Grad strides do not match",  # Both layouts of a 1×1 kernel are the same memory.
+    "Detected call of `scheduler.step",  # While the first gradients are being accumulated.
 )
-COMMANDS = {"demo": demo, "train": train, "test": test, "score": score, "list": listing}
+COMMANDS = {
+    "demo": demo,
+    "prepare": prepare,
+    "check": check,
+    "train": train,
+    "test": test,
+    "score": score,
+    "list": listing,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,8 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except RunError as error:
         status = report(error)
         if os.environ.get("WORLD_SIZE", "1") != "1":
-            # The process group is still open, and its threads can abort an orderly exit.
-            sys.stdout.flush()
-            os._exit(status)
+            leave(status)
         return status
     return 0

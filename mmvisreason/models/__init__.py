@@ -1,5 +1,5 @@
 """Networks. Importing this package registers them."""
 
-from mmvisreason.models import backbones, rcnn
+from mmvisreason.models import acnet, backbones, ivr, mirror, rcnn, vsram
 
-__all__ = ["backbones", "rcnn"]
+__all__ = ["acnet", "backbones", "ivr", "mirror", "rcnn", "vsram"]

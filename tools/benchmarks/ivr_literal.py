@@ -107,11 +107,15 @@ def _change(gru: Any, x: Tensor, state: Tensor) -> Tensor:
     return update * (candidate.relu() - state)
 
 
+def _attention(layer: Any, x: Tensor) -> Tensor:
+    return _dense(layer, 8 * x / x.norm(dim=1, keepdim=True) if layer.bounded else x)
+
+
 def _readout(readout: Any, x: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
     hidden = _dense(readout.first, x.movedim(1, -1).flatten(1)).relu()
     hidden = torch.cat([hidden, vectors], dim=1) if readout.own_width else hidden
     hidden = _dense(readout.second, hidden).relu()
-    return _dense(readout.logits, hidden), _dense(readout.attention, hidden)
+    return _dense(readout.logits, hidden), _attention(readout.attention, hidden)
 
 
 def _context(local: Any, maps: Tensor) -> Tensor:
@@ -138,7 +142,7 @@ def _messages(module: Any, x: Tensor, edges: Tensor, shares: Tensor, matrices: A
             heard = sum(a @ nodes @ w.T for a, w in zip(matrices, weights, strict=True))
             total = total + _dense(path.to_regions, shares @ heard).relu()
         x = x + total.relu()
-    return x
+    return F.layer_norm(x, x.shape[1:])
 
 
 def literal_rounds(
@@ -176,7 +180,7 @@ def literal_rounds(
     layer = core.first_attention
     logits, attention = (
         {"baseline": baseline},
-        [_dense(layer, vectors) if layer else read(memory)[1]],
+        [_attention(layer, vectors) if layer else read(memory)[1]],
     )
     latest = {name: first for name, module in (("local", local), ("global", wide)) if module}
     for number in range(1, core.rounds + 1):

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmvisreason.models.ivr.class_graph import ClassGraph, load_graph
 from mmvisreason.models.ivr.layers import Dense, Fusion, GatedChange, Readout
@@ -58,10 +59,11 @@ class GlobalModule(nn.Module):
     ) -> None:
         super().__init__()
         self.layers, self.bandwidth, self.memory = layers, bandwidth, memory
-        self.fusion = Fusion(Dense, features, fed, channels)
+        # With the local module's small first weights, the class vectors would drown the regions.
+        self.fusion = Fusion(Dense, features, fed, channels, std=None)
         if memory:
             self.start = nn.Parameter(torch.zeros(channels))
-            self.change = GatedChange(Dense, channels)
+            self.change = GatedChange(Dense, channels, std=None)
         width = len(EDGE_TYPES) * channels
         self.spatial = nn.ModuleList(
             Dense(channels, width, bias=False, std=(2 / width) ** 0.5)
@@ -74,7 +76,7 @@ class GlobalModule(nn.Module):
                 self.semantic.extend(_SemanticPath(channels, self.graph) for _ in range(layers))
             else:
                 self.graph.requires_grad_(False)
-        self.readout = Readout(channels, hidden, logits, own_width)
+        self.readout = Readout(channels, hidden, logits, own_width, bounded=True)
 
 
 class GlobalRounds:
@@ -133,4 +135,5 @@ class GlobalRounds:
                 messages = module.spatial[layer](senders).reshape(len(x), -1, x.shape[2])
                 heard = heard + self.edges.flatten(2) @ messages
             x = x + heard.relu()
-        return module.readout(regions.unpad(x), self.vectors)
+        # Each layer only adds, and about doubles the features.
+        return module.readout(F.layer_norm(regions.unpad(x), x.shape[2:]), self.vectors)

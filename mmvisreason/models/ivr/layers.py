@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmvisreason.ops.linear import linear
 
 SMALL = 0.01  # The authors' standard deviation wherever they do not follow He.
+_LENGTH = 8  # Of the rows that a bounded attention reads.
 
 
 def _initialise(layer: Any, std: float | None) -> None:
@@ -48,9 +50,16 @@ class Conv(nn.Conv2d):
 class Fusion(nn.Module):
     """Joins what a region looks like with the latest logits, as the input of a memory."""
 
-    def __init__(self, layer: type[Dense | Conv], features: int, logits: int, channels: int):
+    def __init__(
+        self,
+        layer: type[Dense | Conv],
+        features: int,
+        logits: int,
+        channels: int,
+        std: float | None,
+    ) -> None:
         super().__init__()
-        self.features = Dense(features, channels, std=SMALL)
+        self.features = Dense(features, channels, std=std)
         self.logits = Dense(logits, channels, bias=False, std=SMALL)
         self.mix = layer(channels, channels)
 
@@ -63,9 +72,9 @@ class Fusion(nn.Module):
 class GatedChange(nn.Module):
     """The authors' GRU, whose gates have one channel and whose candidate is a ReLU."""
 
-    def __init__(self, layer: type[Dense | Conv], channels: int) -> None:
+    def __init__(self, layer: type[Dense | Conv], channels: int, std: float | None) -> None:
         super().__init__()
-        self.from_input = layer(channels, channels + 2, std=SMALL)  # Candidate, reset, update.
+        self.from_input = layer(channels, channels + 2, std=std)  # Candidate, reset, update.
         self.gates = layer(channels, 2, bias=False, std=SMALL)
         self.candidate = layer(channels, channels, bias=False, std=SMALL)
 
@@ -76,21 +85,37 @@ class GatedChange(nn.Module):
         return update * ((candidate + self.candidate(reset * state)).relu_() - state)
 
 
+class Attention(Dense):
+    """Maps (R, I) to (R, 1) attention logits, from each row's direction alone if `bounded`.
+
+    Unbounded, a module's features can grow before it is of use. The softmax then saturates on the
+    baseline, and no gradient brings the module back.
+    """
+
+    def __init__(self, inputs: int, bounded: bool) -> None:
+        super().__init__(inputs, 1, bias=False, std=SMALL)
+        self.bounded = bounded
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(_LENGTH * F.normalize(x, eps=1e-3) if self.bounded else x)
+
+
 class Readout(nn.Module):
     """Two hidden layers, then logits and an attention logit.
 
     Args:
         own_width: If above 0, the second layer also sees each region's vector of that width, and
             the logits start at zero, to be added to the baseline's.
+        bounded: See `Attention`.
     """
 
-    def __init__(self, inputs: int, width: int, logits: int, own_width: int) -> None:
+    def __init__(self, inputs: int, width: int, logits: int, own_width: int, bounded: bool) -> None:
         super().__init__()
         self.own_width = own_width
         self.first = Dense(inputs, width)
         self.second = Dense(width + own_width, width)
         self.logits = Dense(width, logits, std=0 if own_width else SMALL)
-        self.attention = Dense(width, 1, bias=False, std=SMALL)
+        self.attention = Attention(width, bounded)
 
     def forward(self, x: Tensor, vectors: Tensor) -> Tensor:
         """Map (R, ...) to the (R, width) input of `logits` and `attention`."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from mmvisreason.models.ivr.layers import Conv, Fusion, GatedChange, Readout
+from mmvisreason.models.ivr.layers import SMALL, Conv, Fusion, GatedChange, Readout
 from mmvisreason.models.ivr.regions import Grid, Regions
 from mmvisreason.ops.crop_paste import PATCH, hat
 
@@ -41,12 +41,14 @@ class LocalModule(nn.Module):
     ) -> None:
         super().__init__()
         self.stride, self.memory, self.clamp, self.widen = stride, memory, clamp, widen
-        self.fusion = Fusion(Conv, features, fed, channels)
+        self.fusion = Fusion(Conv, features, fed, channels, SMALL)
         if memory:
             self.start = nn.Parameter(torch.zeros(_START_SIDE, _START_SIDE, channels))
-            self.change = GatedChange(Conv, channels)
+            self.change = GatedChange(Conv, channels, SMALL)
         self.context = nn.ModuleList(Conv(channels, channels) for _ in range(3 * context))
-        self.readout = Readout(PATCH * PATCH * channels, hidden, logits, own_width)
+        self.as_published = memory and not own_width
+        widths = PATCH * PATCH * channels, hidden, logits, own_width
+        self.readout = Readout(*widths, bounded=not self.as_published)
 
     def convolve(self, maps: Tensor, own: Tensor | None) -> Tensor:
         """Spread context over (N, H, W, D) maps, which are zero outside the mask `own`."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.global_module import GlobalModule, GlobalRounds
-from mmvisreason.models.ivr.layers import SMALL, Dense
+from mmvisreason.models.ivr.layers import Attention
 from mmvisreason.models.ivr.local import LocalModule, LocalRounds
 from mmvisreason.models.ivr.regions import Regions
 
@@ -90,8 +90,8 @@ class Reasoning(nn.Module):
         if global_module is not None:
             self.global_module = GlobalModule(vector_width, *widths, classes, **global_module)
         # The authors read the baseline's attention from the unwritten memory, at a read's cost.
-        reads_start = self.local_module is not None and self.local_module.memory and not residual
-        self.first_attention = None if reads_start else Dense(vector_width, 1, False, SMALL)
+        reads_start = self.local_module is not None and self.local_module.as_published
+        self.first_attention = None if reads_start else Attention(vector_width, bounded=True)
 
     def forward(
         self, regions: Regions, crops: Tensor, vectors: Tensor, baseline: Tensor

@@ -18,7 +18,8 @@ _CANDIDATES_PER_DETECTION = 8
 
 def to_original(bboxes: Tensor, meta: dict[str, Any]) -> Tensor:
     """Map (N, 4) boxes from the network's pixels to those of the image file."""
-    return bboxes / transfer.upload(tuple(meta["scale_factor"]) * 2, bboxes.device, torch.float32)
+    scale = tuple(meta.get("scale_factor", (1, 1)))
+    return bboxes / transfer.upload(scale * 2, bboxes.device, torch.float32)
 
 
 @torch.no_grad()
