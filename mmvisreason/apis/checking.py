@@ -95,7 +95,8 @@ def check(
             if split != "train" and split in datasets:
                 with _attempt(cfg, f"building {split}_evaluator"):
                     evaluators[split] = trial.build_evaluator(cfg, split, datasets[split])
-        checks.check_data(cfg, datasets, thorough=True)
+        with _attempt(cfg, "reading the data"):
+            checks.check_data(cfg, datasets, thorough=True)
         if is_classifier(cfg) and datasets:
             notes.append(_image_table(cfg.metainfo.classes, datasets))
 

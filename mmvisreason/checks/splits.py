@@ -40,13 +40,9 @@ def check_scoring(cfg: Config, split: str, dataset: Any) -> None:
     if moving := [type_name(s) for s in steps if type_name(s) in _MOVING and s.get("prob") != 0]:
         what = f"{key} has {', '.join(moving)}, so detections would not lie where the truth does"
         fault(cfg.filename, what, "Keep augmentation to the training pipeline")
-    scored = dataset.usable & ~file.crowd
-    pairs = file.image_of[scored] * len(file.names) + file.category_of[scored]
     limit = min(metric.get("max_detections", 100) for metric in metrics)
-    if (most := np.unique(pairs, return_counts=True)[1].max(initial=0)) > limit:
-        what = f"an image has {most} objects of one class, and only {limit} detections count"
-        warn(file.path, what, f"Raise `{split}_evaluator.max_detections`")
-    counts = np.bincount(file.image_of[scored])
+    file.warn_of_limit(limit, f"Raise `{split}_evaluator.max_detections`")
+    counts = np.bincount(file.image_of[dataset.usable & ~file.crowd])
     for path, node in walk(cfg.model.get("test_cfg"), "model.test_cfg"):
         if path.endswith(("test_cfg", ".rcnn")) and (kept := node.get("max_per_img", 0)) > 0:
             full = np.flatnonzero(counts > kept).tolist()

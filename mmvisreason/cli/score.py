@@ -35,6 +35,7 @@ def run(args: Namespace) -> None:
     truth = read_coco(args.truth, quiet=False)
     if args.metric == "segm":
         check_masks(truth, range(len(truth.boxes)))
+    truth.warn_of_limit(args.max_detections, "Raise `--max-detections`")
     found = read_results(args.results, truth, args.metric)
     scores = score(truth, found, args.metric, limit=args.max_detections)
     print(scores)

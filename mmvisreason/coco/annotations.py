@@ -1,6 +1,5 @@
 """One checked, read-only view of a COCO annotation file, for training and scoring alike."""
 
-import logging
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,7 +10,6 @@ from typing import Any, NoReturn
 import msgspec
 import numpy as np
 from hotcoco import mask as mask_tools
-from mmengine.logging import print_log
 
 from mmvisreason.coco.records import Category, Document, Image, parsing
 from mmvisreason.coco.sections import places_of_repeats, read_listed, read_objects
@@ -78,10 +76,6 @@ class CocoFile:
         """Raise for a fault in this file."""
         raise InputError(f"{self.path}: {problem}.")
 
-    def log(self, remark: str, level: int = logging.INFO) -> None:
-        """Log something that was skipped or filled in."""
-        print_log(f"{self.path}: {remark}.", "current", level)
-
     def describe(self, item: int) -> str:
         """Name an object so that the user can find it."""
         return f"annotations[{self._records[item]}] (image {self.image_name(self.image_of[item])})"
@@ -98,6 +92,13 @@ class CocoFile:
         """Count the objects of each category."""
         counts = np.bincount(self.category_of, minlength=len(self.names))
         return dict(zip(self.names, counts.tolist(), strict=True))
+
+    def warn_of_limit(self, limit: int, fix: str) -> None:
+        """Warn if ``limit`` detections an image and class cannot find all the objects."""
+        pairs = (self.image_of * len(self.names) + self.category_of)[~self.crowd]
+        if (most := np.unique(pairs, return_counts=True)[1].max(initial=0)) > limit:
+            what = f"an image has {most} objects of one class, and only {limit} detections count"
+            warn(self.path, what, fix)
 
     def segmentation(self, item: int) -> Segmentation | None:
         """Return an object's polygons or RLE, if it has any. ``ValueError`` says what is wrong."""

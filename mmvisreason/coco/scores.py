@@ -1,6 +1,5 @@
 """COCO's twelve figures and per-class AP. The only module that calls the matching library."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,10 +93,6 @@ def score(
     by_id = sorted(range(len(ids)), key=lambda at: (isinstance(ids[at], str), ids[at]))
     numbers = np.argsort(by_id) + 1
     chosen = sorted(range(len(truth.names)) if categories is None else categories)
-    pairs = truth.image_of * len(truth.names) + truth.category_of
-    if (most := np.unique(pairs, return_counts=True)[1].max(initial=0)) > limit:
-        remark = f"an image has {most} objects of one class, and only {limit} detections count"
-        truth.log(f"{remark}. Raise `max_detections` and the model's limit", logging.WARNING)
 
     matching = hotcoco.COCOeval(*_load(truth, found, kind, numbers), kind)
     matching.params.cat_ids = [position + 1 for position in chosen]

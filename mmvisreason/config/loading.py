@@ -14,7 +14,7 @@ from mmvisreason.errors import InputError
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
     """Return a private copy of a config, a file or a shipped name, with dotted ``options`` set."""
     if isinstance(config, Config):
-        cfg = Config(config.to_dict(), filename=config.filename)
+        cfg = Config(config.to_dict(), config.text, config.filename)
     else:
         path = find_config(config)
         try:

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from mmengine import Config
 
-from mmvisreason.catalog import CONFIG_DIR
+from mmvisreason.catalog import shipped_text
 
 _MMDET_ROOT = "data/coco/"  # Its base configs leave this in the `data_root` key too.
 
 
 @cache
 def _default_roots() -> frozenset[str]:
-    texts = (path.read_text(encoding="utf-8") for path in CONFIG_DIR.rglob("*.py"))
-    shipped = re.findall(r'"((?:data|work_dirs)/[^"]+)"', "".join(texts))
+    shipped = re.findall(r'"((?:data|work_dirs)/[^"]+)"', shipped_text())
     return frozenset([_MMDET_ROOT, *shipped])
 
 

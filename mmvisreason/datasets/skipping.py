@@ -85,9 +85,13 @@ class SkipsBadImages(BaseDataset):
         except Exception:
             if not path or not (fault := find_fault(path, annotated, color_type_of(self))):
                 raise
-        else:  # The loading step wrote `ori_shape` into the record.
-            decoded = tuple(record.get("ori_shape", annotated) or ())
-            if not (fault := size_fault(str(path), decoded, annotated)):
+        else:
+            fault = None
+            if path and "ori_shape" in record:  # The loading step wrote it there.
+                fault = size_fault(path, tuple(record["ori_shape"]), annotated)
+            elif path and sample is None:  # As with that step's `ignore_empty`.
+                fault = find_fault(path, annotated, color_type_of(self))
+            if not fault:
                 return sample
         if self.test_mode:
             report_images(self, [fault])

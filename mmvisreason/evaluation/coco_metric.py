@@ -15,6 +15,7 @@ from mmvisreason.coco.detections import Detections, write_results
 from mmvisreason.coco.geometry import check_masks
 from mmvisreason.coco.scores import KINDS, Scores, score
 from mmvisreason.errors import InputError, RunError
+from mmvisreason.problems import warn
 from mmvisreason.registry import METRICS
 
 
@@ -111,7 +112,9 @@ class CocoMetric(BaseMetric):
             raise RunError("The model's detections are not finite. Try `--precision fp32`.")
         keep = category_of >= 0
         if not keep.all():
-            self.truth.log(f"{(~keep).sum()} detections are of classes that it does not list")
+            warn(
+                self.truth.path, f"{(~keep).sum()} detections are of classes that it does not list"
+            )
 
         metrics: dict[str, float] = {}
         for kind in self.kinds:

@@ -132,6 +132,14 @@ def test_08_a_skipped_image_is_replaced_repeatably(own_scenes, damage):
     assert drawn[:4] == drawn[4:]
 
 
+def test_08_ignore_empty_hides_no_image(own_scenes):
+    for path in sorted((own_scenes / "train").iterdir())[:3]:
+        path.write_bytes(b"")
+    data = dataset(own_scenes, pipeline=[dict(type="LoadImageFromFile", ignore_empty=True)])
+    with pytest.raises(InputError, match="Over 2 are bad"):
+        [data[at] for at in range(3)]
+
+
 def test_08_the_limit_counts_over_all_workers(tmp_path):
     write_scenes(tmp_path, "train", 48, seed=0, size=(32, 32))
     paths = sorted((tmp_path / "train").iterdir())
