@@ -47,11 +47,12 @@ def read_2016(stem: Path, parts: bool, remarks: Remarks) -> Picture | None:
     positions: dict[int, int] = {}  # Of the level above, by blue value.
     for level in range(max(levels, default=0) + 1 if parts else 1):
         path = Path(f"{stem}_parts_{level}.png" if level else f"{stem}_seg.png")
-        blue = np.ascontiguousarray(read_png(path)[..., 0])
+        channel = read_png(path, "RGB").getchannel("B")
+        blue = np.asarray(channel)
         if above is not None and blue.shape != above.shape:
             raise InputError(f"{path} has the size {blue.shape}, unlike its image's {above.shape}.")
         # Instance k has the k-th lowest blue value, so one hidden instance would shift the names.
-        regions, names = regions_of(blue), levels[level]
+        regions, names = regions_of(channel), levels[level]
         if sorted(names) != list(range(1, len(regions) + 1)):
             lost = "Levels of parts" if level else "Images"
             place = f"{path} ({len(regions)} regions, {len(names)} lines)"

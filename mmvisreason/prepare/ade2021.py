@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-import cv2
 import msgspec
 from msgspec import Meta, Struct
 
@@ -66,9 +65,9 @@ def read_2021(stem: Path, parts: bool, remarks: Remarks) -> Picture:
         if not mask_path.is_file():
             remarks.add("Instances are left out, as they have no mask file", place)
             continue
-        mask = read_png(mask_path, cv2.IMREAD_GRAYSCALE)
-        if mask.shape != picture.size:
-            raise InputError(f"{mask_path} has the size {mask.shape}, not imsize {picture.size}.")
+        mask = read_png(mask_path, "L")
+        if (size := mask.size[::-1]) != picture.size:
+            raise InputError(f"{mask_path} has the size {size}, not imsize {picture.size}.")
         if (region := regions_of(mask).get(_VISIBLE)) is None:
             remarks.add("Instances are left out, as they have no visible pixel", place)
             continue

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from PIL import Image
 
 from mmvisreason.coco.annotations import clean_name
 from mmvisreason.coco.records import read_records
@@ -51,8 +52,8 @@ def challenge_classes(root: Path) -> tuple[dict[int, str], dict[str, int]]:
 def read_challenge(names: Mapping[int, str], stem: Path, remarks: Remarks) -> Picture:
     """Read the image ``<root>/images/<split>/<stem>``. Red is the class and green the instance."""
     path = stem.parents[2] / INSTANCES / stem.parent.name / f"{stem.name}.png"
-    pixels = read_png(path)
-    labels = pixels[..., 1].astype(np.uint16) << 8 | pixels[..., 2]
+    pixels = np.asarray(read_png(path, "RGB"))
+    labels = Image.fromarray(pixels[..., 1].astype(np.int32) << 8 | pixels[..., 0])
     instances = []
     for value, region in regions_of(labels).items():
         green, red = divmod(value, 256)

@@ -2,19 +2,17 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from datetime import timedelta
 from typing import TypeVar
 
 from mmvisreason.errors import RunError
+from mmvisreason.progress import with_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_BETWEEN_LINES = 10  # Whole lines, since a cluster's log is no terminal.
 _CHUNKS_PER_WORKER = 256
 
 
@@ -26,15 +24,8 @@ def in_parallel(
     workers = max(1, min(workers or cores, len(items)))
     chunk = max(1, len(items) // (workers * _CHUNKS_PER_WORKER))
     pool = ProcessPoolExecutor(workers)
-    start = shown = time.monotonic()
     try:
-        for done, result in enumerate(pool.map(function, items, chunksize=chunk), 1):
-            now = time.monotonic()
-            if now - shown > _SECONDS_BETWEEN_LINES or done == len(items):
-                left = timedelta(seconds=round((now - start) * (len(items) / done - 1)))
-                print(f"{title}: {done}/{len(items)} images, {left} left", file=sys.stderr)
-                shown = now
-            yield result
+        yield from with_progress(pool.map(function, items, chunksize=chunk), len(items), title)
     except BrokenProcessPool as error:
         raise RunError("A worker was killed, as for lack of memory. Lower `--workers`.") from error
     finally:

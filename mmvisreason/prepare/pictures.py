@@ -60,6 +60,6 @@ def stored_size(path: Path) -> tuple[Size, bool]:
     """Return the size in an image's header, and whether loading swaps its sides, as EXIF asks."""
     with Image.open(path) as image:
         turned = False
-        with suppress(SyntaxError):  # Broken EXIF data, which the loader ignores too.
+        with suppress(Exception):  # Broken EXIF data fails in many ways, and the loader ignores it.
             turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
         return (image.height, image.width), turned

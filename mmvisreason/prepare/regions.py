@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from hotcoco import mask as mask_tools
+from PIL import Image
 
 from mmvisreason.errors import InputError
 
@@ -16,27 +17,30 @@ class Region(NamedTuple):
     segmentation: dict[str, Any]
 
 
-def read_png(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
-    """Decode an annotation: (H, W, 3) in the order B, G, R, or (H, W) if ``flags`` ask for grey."""
+def read_png(path: Path, mode: str) -> Image.Image:
+    """Decode an annotation to ``"RGB"`` or grey, ``"L"``. OpenCV is several times slower at it."""
     try:
-        data = np.fromfile(path, np.uint8)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    pixels = cv2.imdecode(data, flags) if len(data) else None
-    if pixels is None:
-        raise InputError(f"{path} is empty, damaged or no image.")
-    return pixels
+        with Image.open(path) as image:
+            image.load()
+            return image if image.mode == mode else image.convert(mode)
+    except (OSError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or "it is empty, damaged or no image"
+        raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
-def regions_of(labels: np.ndarray) -> dict[int, Region]:
-    """Return the region of each non-zero value of an (H, W) map, in ascending order."""
-    height, width = labels.shape
-    flat = cv2.transpose(labels).ravel()  # COCO's runs go down the columns.
+def regions_of(labels: Image.Image) -> dict[int, Region]:
+    """Return the region of each non-zero value of a one-channel image, in ascending order."""
+    width, height = labels.size
+    if (extent := labels.getbbox()) is None:
+        return {}
+    # COCO's runs go down the columns, of which most are empty in one instance's mask.
+    flat = cv2.transpose(np.asarray(labels.crop((extent[0], 0, extent[2], height)))).ravel()
     bounds = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1, flat.size]
     values, regions = flat[bounds[:-1]], {}
     for value in np.unique(values[values > 0]).tolist():
         runs = np.flatnonzero(values == value)
-        counts = np.diff(bounds[np.c_[runs, runs + 1]].ravel(), prepend=0, append=flat.size)
+        ends = extent[0] * height + bounds[np.c_[runs, runs + 1]].ravel()
+        counts = np.diff(ends, prepend=0, append=height * width)
         plain = dict(size=[height, width], counts=np.trim_zeros(counts, "b").tolist())
         rle = mask_tools.frPyObjects(plain, height, width)
         x, y, across, down = map(int, mask_tools.toBbox(rle))

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from mmengine.registry import DATASETS, init_default_scope
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from mmvisreason.config.detection import prepare_data
@@ -33,7 +34,8 @@ STEM = "ADE_train_00000001"
 def test_regions_equal_pycocotools(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(seed % 2, rng.integers(2, 9), rng.integers(1, 12, 2)).astype(np.uint8)
-    regions = regions_of(labels)
+    labels = np.pad(labels, rng.integers(3, size=(2, 2)) * (seed % 3 > 0))
+    regions = regions_of(Image.fromarray(labels))
     assert list(regions) == sorted(set(labels.ravel().tolist()) - {0})
     for value, (bbox, area, mask) in regions.items():
         own = np.asfortranarray(labels == value)
