@@ -2,16 +2,21 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
 
 from mmvisreason import apis
 
 ROOT = Path(__file__).parent.parent
+TRAIN, TEST = ROOT / "tools/dist_train.sh", ROOT / "tools/dist_test.sh"
 CONFIG = "mask_rcnn_rla14_scenes"
 SMALL = {
     "train_dataloader.batch_size": 2,
@@ -23,6 +28,23 @@ SMALL = {
     "randomness.seed": 0,
 }
 SMALL_FLAGS = ["--cfg-options", *(f"{key}={value}" for key, value in SMALL.items())]
+
+
+@HOOKS.register_module(force=True)
+class Recorder(Hook):
+    """Calls a function of the runner before each step, and keeps what it returns in `seen`."""
+
+    @classmethod
+    def config(cls, function):
+        cls.function, cls.seen = staticmethod(function), []
+        return dict(type="Recorder")
+
+    def before_train_iter(self, runner, **_):
+        self.seen.append(self.function(runner))
+
+
+def flags(data, work_dir, *options):
+    return ["--data-root", data, "--work-dir", work_dir, *SMALL_FLAGS, *options]
 
 
 def train(data, work_dir, options=None, config=CONFIG, **kwargs):
@@ -39,6 +61,18 @@ def score(data, checkpoint, work_dir, options=None, config=CONFIG, **kwargs):
 
 def load(path):
     return torch.load(path, weights_only=True)
+
+
+def weights(path):
+    return load(path)["state_dict"]
+
+
+def assert_same_weights(path, expected):
+    torch.testing.assert_close(weights(path), weights(expected), rtol=0, atol=0)
+
+
+def metrics(work_dir):
+    return json.loads((work_dir / "metrics.json").read_text())
 
 
 def log_of(work_dir):
@@ -68,6 +102,27 @@ def start(*command, cwd=None, **env):
         stderr=subprocess.PIPE,
         text=True,
     )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def two_nodes(folder, *command):
+    """Start a command as two nodes of one job, in the folders `0` and `1`."""
+    job = dict(NNODES="2", MASTER_ADDR="127.0.0.1", PORT=free_port())
+    for rank in "01":
+        (folder / rank).mkdir(exist_ok=True)
+    return [start(*command, cwd=folder / rank, NODE_RANK=rank, **job) for rank in "01"]
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
 
 
 def finish(process, status=0):

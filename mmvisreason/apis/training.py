@@ -8,7 +8,7 @@ from mmengine import Config
 from mmengine.dist import get_world_size
 
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
-from mmvisreason.config import runtime, scaling, start
+from mmvisreason.config import reasoning, runtime, scaling, start
 from mmvisreason.config.loading import load_config
 from mmvisreason.config.work_dir import (
     checkpoint_to_resume,
@@ -52,6 +52,11 @@ def train(
         notes = set_data(cfg, splits, device, data_root, resumed.classes if resumed else None)
         notes += (
             start.start_from_run(cfg, resumed) if resumed else start.start_fresh(cfg, pretrained)
+        )
+        notes += (
+            reasoning.graph_from_checkpoint(cfg, resumed)
+            if resumed
+            else reasoning.graph_for_training(cfg, checkpoint)
         )
         latest = on_main(lambda: last_checkpoint(folder))
         if resume == "auto" and earlier != latest:

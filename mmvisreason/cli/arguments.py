@@ -21,10 +21,10 @@ def _assignment(text: str) -> str:
     return text
 
 
-def add_config_arguments(parser: ArgumentParser) -> None:
+def add_config_arguments(parser: ArgumentParser, config_count: str | None = None) -> None:
     """Add the config, the flags that change it, and those that launchers pass."""
     add = parser.add_argument
-    add("config", help="a file, or a name from `mmvisreason list`")
+    add("config", nargs=config_count, help="a file, or a name from `mmvisreason list`")
     add("--data-root", metavar="DIR", help="the data's folder, which also gives the classes")
     add(
         "--cfg-options",

@@ -124,7 +124,7 @@ def set_val_loss(cfg: Config) -> list[str]:
 
 def set_mask_format(cfg: Config, mask_format: str) -> None:
     """Have our RoI head predict masks as ``bitmap`` or ``rle``."""
-    if type_name(cfg.model.get("roi_head")) == "BatchedRoIHead":
+    if type_name(cfg.model.get("roi_head")) in ("BatchedRoIHead", "IVRRoIHead"):
         cfg.model.test_cfg.rcnn.mask_format = mask_format
 
 

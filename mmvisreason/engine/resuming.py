@@ -10,7 +10,7 @@ from mmvisreason.weights import Checkpoint
 
 # The parts of a config that bear on the weights, and the keys inside them that do not.
 _RECIPE = ("model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
-_HARMLESS = ("init_cfg", "stop_after", "num_workers", "persistent_workers", "pin_memory")
+_HARMLESS = ("init_cfg", "graph", "stop_after", "num_workers", "persistent_workers", "pin_memory")
 
 
 def _changes(old: Any, new: Any, key: str) -> Iterator[str]:

@@ -22,6 +22,7 @@ from mmengine.model import (
 from torch import nn
 
 from mmvisreason import __version__
+from mmvisreason.engine.assigning import assign_in_chunks
 from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
 from mmvisreason.engine.resuming import continue_run
@@ -119,6 +120,7 @@ class Runner(stock.Runner):
             model = convert_sync_batchnorm(model, self.cfg.sync_bn)
         model = model.to(self.device).to(memory_format=torch.channels_last)
         keep_coordinates_exact(model)
+        assign_in_chunks(model)
         if self.cfg.get("compile_static") and self._train_loop is not None:
             self._compile(model)
         if not self.distributed or self._train_loop is None:
@@ -183,7 +185,7 @@ class Runner(stock.Runner):
         target = Path(self.work_dir, source.name)
         keep = target.exists() and (self._resume or target.resolve() == source.resolve())
         if self.rank == 0 and not keep:
-            Config(self.cfg.to_dict()).dump(str(target))
+            self.cfg.dump(str(target))
 
 
 def _is_warning(record: logging.LogRecord) -> bool:

@@ -12,6 +12,8 @@ from mmvisreason.engine.sampling import derive_seed, loader_like, seed_all
 from mmvisreason.launch.group import from_all
 from mmvisreason.launch.signals import shielded_batches
 
+_MIXING = ("batch_augments", "to_onehot")  # Of a preprocessor. The first turns the second on.
+
 
 @contextmanager
 def keeping_buffers(network: nn.Module) -> Iterator[None]:
@@ -27,11 +29,18 @@ def keeping_buffers(network: nn.Module) -> Iterator[None]:
 def _as_for_a_loss(network: Any) -> Iterator[None]:
     """Keep the layers in evaluation mode, and mix no samples."""
     preprocessor = network.data_preprocessor
-    augments, preprocessor.batch_augments = getattr(preprocessor, "batch_augments", None), None
+    mixes = getattr(preprocessor, "batch_augments", None)
+    mixing = {
+        key: getattr(preprocessor, key) for key in _MIXING if mixes and hasattr(preprocessor, key)
+    }
+    for key in mixing:
+        setattr(preprocessor, key, None)
     network.training = True  # Detectors such as DINO make their loss's inputs only then.
     with keeping_buffers(network):
         yield
-    network.training, preprocessor.batch_augments = False, augments
+    network.training = False
+    for key, value in mixing.items():
+        setattr(preprocessor, key, value)
 
 
 class ValLoss:
@@ -55,19 +64,31 @@ class ValLoss:
         seeded = [(derive_seed(place), list(self.batches[place])) for place in self.places]
         self.loader = loader_like(loader, dataset, seeded, persistent=False)
 
+    def _terms(self, batch: Any) -> dict[str, float] | str:
+        """Return a batch's losses, or why the model has none outside training."""
+        network = self.runner.network
+        try:
+            losses = network._run_forward(network.data_preprocessor(batch, True), mode="loss")
+            parsed = network.parse_losses(losses)[1]
+        except Exception as error:  # Any model of mmdet's may come here, and must train on.
+            return repr(error)
+        return {key: float(value) for key, value in parsed.items() if "loss" in key}
+
     def measure(self, batches: int | None = None) -> dict[str, float]:
         """Return each term's mean over the samples, or over each rank's first ``batches``."""
-        network, terms = self.runner.network, {}
-        with _as_for_a_loss(network):
-            for place, batch in zip(
-                self.places[:batches], shielded_batches(self.loader), strict=False
-            ):
+        own = {}
+        with _as_for_a_loss(self.runner.network):
+            loaded = shielded_batches(self.loader)
+            for place, batch in zip(self.places[:batches], loaded, strict=False):
                 seed_all(derive_seed(place))
-                losses = network._run_forward(network.data_preprocessor(batch, True), mode="loss")
-                parsed = network.parse_losses(losses)[1]
-                terms[place] = {key: float(value) for key, value in parsed.items() if "loss" in key}
+                own[place] = self._terms(batch)
                 self.runner.call_hook("after_val_loss_iter")
-        terms = {place: found for part in from_all(terms) for place, found in part.items()}
+        terms: dict[int, Any] = {at: found for part in from_all(own) for at, found in part.items()}
+        if fault := next((found for found in terms.values() if isinstance(found, str)), None):
+            self.runner.logger.warning(
+                f"No validation loss, as the model raised {fault}. `val_cfg.loss=False` skips it."
+            )
+            return {}
         total = sum(len(self.batches[place]) for place in terms)
         means: dict[str, float] = {}
         for place in sorted(terms):

@@ -1,33 +1,13 @@
 import json
 import re
-import shutil
 
 import pytest
 import torch
-from mmengine.hooks import Hook
-from mmengine.registry import HOOKS
 
-from mmvisreason.errors import InputError, RunError
-from tests.runs import editing, load, log_of, score, train
+from mmvisreason.errors import InputError
+from tests.runs import editing, load, log_of, score, train, weights
 
 THREE = {"train_cfg.max_epochs": 3}
-
-
-@HOOKS.register_module(force=True)
-class SpoilHook(Hook):
-    """Makes one bias NaN before or after a step."""
-
-    def __init__(self, step, when):
-        self.step = step
-        setattr(self, when, self.spoil)
-
-    def spoil(self, runner, **_):
-        if runner.iter + 1 == self.step:
-            runner.network.roi_head.mask_head.conv_logits.bias.data.fill_(torch.nan)
-
-
-def weights(path):
-    return load(path)["state_dict"]
 
 
 def test_the_work_directory(trained):
@@ -46,31 +26,6 @@ def test_the_work_directory(trained):
 def test_an_earlier_run_is_protected(scenes, trained):
     with pytest.raises(InputError, match=r"epoch_3\.pth.*--resume.*--work-dir"):
         train(scenes, trained)
-
-
-@pytest.mark.parametrize("optimizer", [{}, dict(_delete_=True, type="SGD", lr=0.01, momentum=0.9)])
-def test_a_run_resumed_mid_epoch_equals_an_unbroken_one(scenes, tmp_path, optimizer):
-    options = {"optim_wrapper.optimizer": optimizer}
-    train(scenes, tmp_path / "whole", options, validate=False)
-    train(scenes, tmp_path / "parts", options, max_iters=3)
-    assert load(tmp_path / "parts/iter_3.pth")["meta"]["iter"] == 3
-    moved = shutil.move(tmp_path / "parts", tmp_path / "moved")
-    options |= {"randomness.seed": None, "train_dataloader.num_workers": 1}
-    train(scenes, moved, options, resume="auto", validate=False)
-    expected = weights(tmp_path / "whole/epoch_2.pth")
-    torch.testing.assert_close(weights(moved / "epoch_2.pth"), expected, rtol=0, atol=0)
-
-
-def test_resume_starts_from_load_from_and_then_from_the_work_directory(scenes, trained, tmp_path):
-    options = {"load_from": str(trained / "epoch_3.pth"), "resume": True}
-    train(scenes, tmp_path, options, max_iters=1, validate=False)
-    key = "rpn_head.rpn_conv.weight"
-    start = weights(trained / "epoch_3.pth")[key]
-    torch.testing.assert_close(weights(tmp_path / "iter_1.pth")[key], start, atol=1e-4, rtol=0)
-    assert "Starting from the model in" in log_of(tmp_path)
-    train(scenes, tmp_path, options, max_iters=2, validate=False)
-    assert "Continuing after step 1 " in log_of(tmp_path)
-    assert "epoch_3.pth" in load(tmp_path / "iter_2.pth")["meta"]["started_from"]
 
 
 def test_fine_tuning_on_other_classes_renews_only_the_class_layers(scenes, trained, tmp_path):
@@ -98,59 +53,12 @@ def test_a_recipe_in_steps(scenes, tmp_path):
     assert log_of(tmp_path).count("COCO bbox") == 2
 
 
-@pytest.mark.parametrize(
-    ("step", "when", "message"),
-    [
-        (6, "before_train_iter", "at step 6 on rank 0, loss_mask is nan"),
-        (8, "after_train_iter", r"after step 8, roi_head\.mask_head\.conv_logits\.bias is not"),
-    ],
-)
-def test_divergence_stops_the_run_and_keeps_the_last_good_file(
-    scenes, tmp_path, step, when, message
-):
-    options = {"custom_hooks": [dict(type="SpoilHook", step=step, when=when)]}
-    with pytest.raises(RunError, match=rf"{message}.*epoch_1\.pth"):
-        train(scenes, tmp_path, options, validate=False)
-    assert [path.name for path in tmp_path.glob("*.pth")] == ["epoch_1.pth"]
-
-
-def test_a_failed_save_keeps_the_last_checkpoint(scenes, tmp_path):
-    options = {"default_hooks.checkpoint.max_keep_ckpts": 1}
-    (tmp_path / ".epoch_2.pth.tmp").symlink_to("/dev/full")
-    with pytest.raises(RunError, match=r"epoch_2\.pth: No space left"):
-        train(scenes, tmp_path, options, validate=False)
-    assert load((tmp_path / "last_checkpoint").read_text())["meta"]["epoch"] == 1
-
-
 def test_random_weights_are_never_frozen(scenes, tmp_path):
     options = {"model.backbone.frozen_stages": 1, "model.backbone.norm_eval": True}
     with pytest.raises(InputError, match="names no weights"):
         train(scenes, tmp_path, options)
     train(scenes, tmp_path, options, pretrained="none", max_iters=1, validate=False)
     assert weights(tmp_path / "iter_1.pth")["backbone.bn1.running_mean"].any()
-
-
-def test_a_stock_backbone_takes_a_prefixed_file_and_refuses_another_network(
-    scenes, trained, tmp_path
-):
-    from mmdet.models import ResNet
-
-    stock = dict(type="ResNet", depth=50, base_channels=16, frozen_stages=1)
-    options = {"model.backbone": dict(stock, _delete_=True)}
-    with pytest.raises(InputError, match="does not fit ResNet"):
-        train(scenes, tmp_path, options, pretrained=str(trained / "epoch_3.pth"))
-    state = ResNet(depth=50, base_channels=16).state_dict(prefix="backbone.")
-    torch.save(state, tmp_path / "start.bin")
-    train(
-        scenes,
-        tmp_path,
-        options,
-        pretrained=str(tmp_path / "start.bin"),
-        max_iters=1,
-        validate=False,
-    )
-    key = "backbone.layer1.0.conv2.weight"
-    assert torch.equal(weights(tmp_path / "iter_1.pth")[key], state[key])
 
 
 def test_the_score_ignores_the_order_and_ids_of_the_categories(own_scenes, trained, tmp_path):

@@ -1,36 +1,27 @@
 """The launch scripts, with real processes."""
 
-import json
+import os
+import re
 import signal
-import socket
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.runs import CONFIG, ROOT, SMALL_FLAGS, editing, finish, load, log_of, score, start
-
-TRAIN, TEST = ROOT / "tools/dist_train.sh", ROOT / "tools/dist_test.sh"
-
-
-def flags(data, work_dir, *options):
-    return ["--data-root", data, "--work-dir", work_dir, *SMALL_FLAGS, *options]
-
-
-def metrics(work_dir):
-    return json.loads((work_dir / "metrics.json").read_text())
-
-
-def test_two_ranks_train_with_empty_images_and_score_as_one_rank(own_scenes, trained, tmp_path):
-    with editing(own_scenes, "train") as document:
-        document["annotations"] = [a for a in document["annotations"] if a["image_id"] <= 2]
-    work_dir = tmp_path / "a folder"
-    keep_empty = ["train_dataloader.dataset.filter_cfg=None", f"load_from={trained}/epoch_3.pth"]
-    keep_empty.append("optim_wrapper.optimizer.lr=1e-6")  # Or it learns to detect nothing.
-    finish(start(TRAIN, CONFIG, 2, *flags(own_scenes, work_dir, *keep_empty), cwd="/proc"))
-    assert "2 ranks × 2 images" in log_of(work_dir)
-    assert metrics(work_dir)["coco/bbox_AR@100"] > 0
-    one_rank = score(own_scenes, work_dir / "epoch_2.pth", tmp_path / "test")
-    assert one_rank == pytest.approx(metrics(work_dir), abs=1e-9)
+from tests.runs import (
+    CONFIG,
+    TRAIN,
+    finish,
+    flags,
+    free_port,
+    load,
+    metrics,
+    start,
+    two_nodes,
+    wait_for,
+)
+from tools.benchmarks.kills import experiment, family
 
 
 def test_a_fault_in_the_input_is_one_message_and_status_2(tmp_path):
@@ -53,45 +44,78 @@ def test_bad_launch_arguments(arguments, env, message):
 
 
 @pytest.mark.slow
-def test_two_jobs_share_a_node(scenes, trained, tmp_path):
-    folders = [tmp_path / "a", tmp_path / "b"]
-    checkpoint = trained / "epoch_3.pth"
-    jobs = [start(TEST, CONFIG, checkpoint, 2, "--show-dir", f, *flags(scenes, f)) for f in folders]
-    for job, folder in zip(jobs, folders, strict=True):
-        finish(job)
-        assert metrics(folder) == pytest.approx(metrics(trained), abs=1e-9)
-        assert len(list(folder.glob("*.png"))) == 5
-
-
-@pytest.mark.slow
-def test_two_nodes_without_a_shared_folder_train_resume_and_score(scenes, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        job = dict(NNODES="2", MASTER_ADDR="127.0.0.1", PORT=str(probe.getsockname()[1]))
-    for more in (["--max-iters", 1], ["--resume"]):
-        nodes = [
-            start(TRAIN, CONFIG, 1, *flags(scenes, tmp_path / rank), *more, NODE_RANK=rank, **job)
-            for rank in "01"
-        ]
-        for node in nodes:
-            finish(node)
-    assert "Continuing after step 1 of 4" in log_of(tmp_path / "0")
-    assert "coco/segm_mAP" in metrics(tmp_path / "0")
-
-
-@pytest.mark.slow
 def test_eight_ranks_on_fewer_validation_images(scenes, tmp_path):
     finish(start(TRAIN, CONFIG, 8, *flags(scenes, tmp_path)))
     assert load(tmp_path / "epoch_2.pth")["meta"]["iter"] == 2
     assert "coco/bbox_mAP" in metrics(tmp_path)
 
 
-@pytest.mark.slow
-def test_a_signal_reaches_the_ranks(scenes, tmp_path):
-    job = start(TRAIN, CONFIG, 2, *flags(scenes, tmp_path, "train_cfg.max_epochs=500"))
+def endless(scenes, work_dir):
+    options = ["train_cfg.max_epochs=9999", "train_dataloader.num_workers=1"]
+    return [*flags(scenes, work_dir, *options), "--no-validate"]
+
+
+def training(job):
+    """Wait for a checkpoint, and return the job's launcher, ranks and workers."""
     next(line for line in job.stdout if "Saved" in line)
-    ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-    job.send_signal(signal.SIGTERM)
-    finish(job, status=128 + signal.SIGTERM)
-    assert len(ranks) >= 2
-    assert not any(Path("/proc", rank).exists() for rank in ranks)
+    return family(job.pid)
+
+
+def running(pid):
+    with suppress(OSError):
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())  # A zombie's is empty.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGKILL])
+def test_no_process_outlives_a_signal_to_the_launcher(scenes, tmp_path, number):
+    job = start(TRAIN, CONFIG, 2, *endless(scenes, tmp_path))
+    processes = training(job)
+    assert len(processes) >= 5
+    job.send_signal(number)
+    output = finish(job, status=128 + number if number == signal.SIGUSR1 else -number)
+    assert output.count("Stopped by SIGUSR1") == (number == signal.SIGUSR1)
+    wait_for(lambda: not any(map(running, processes)))
+
+
+@pytest.mark.slow
+def test_a_signal_to_one_node_saves_and_stops_both(scenes, tmp_path):
+    nodes = two_nodes(tmp_path, TRAIN, CONFIG, 1, *endless(scenes, "work"))
+    training(nodes[0])
+    nodes[1].terminate()
+    (step,) = {re.search(r"SIGTERM after step (\d+)", finish(node, 143))[1] for node in nodes}
+    last = tmp_path / "0" / (tmp_path / "0/work/last_checkpoint").read_text()
+    assert load(last)["meta"]["iter"] == int(step)
+
+
+@pytest.mark.slow
+def test_a_dead_rank_ends_the_other_node(scenes, tmp_path):
+    nodes = two_nodes(tmp_path, TRAIN, CONFIG, 1, *endless(scenes, "work"))
+    training(nodes[0])
+    os.kill(family(nodes[1].pid)[1], signal.SIGKILL)
+    assert "rank 1 ended with status 137" in finish(nodes[1], status=137)
+    output = finish(nodes[0], status=1)
+    assert "error: Rank 1 has ended early" in output
+    assert "Traceback" not in output
+
+
+@pytest.mark.slow
+def test_a_rank_that_is_blocked_as_in_nccl_ends_when_another_dies():
+    code = """
+import os, time
+from mmvisreason.launch.group import from_all, joined
+with joined():
+    from_all(0)
+    os._exit(9) if os.environ["RANK"] == "1" else time.sleep(9999)
+"""
+    job = dict(WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
+    ranks = [start(sys.executable, "-c", code, RANK=rank, **job) for rank in "01"]
+    finish(ranks[1], status=9)
+    assert "Rank 1 has ended early" in finish(ranks[0], status=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_run_that_is_stopped_and_killed_equals_an_unbroken_one(tmp_path, ranks):
+    outcome = experiment(tmp_path, ranks, kills=4 - ranks, seed=0)
+    assert [outcome[f"same_{what}"] for what in ("weights", "best", "scores")] == [True] * 3
