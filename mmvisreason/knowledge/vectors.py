@@ -58,7 +58,7 @@ def class_vectors(path: Path, classes: Sequence[str]) -> tuple[np.ndarray, np.nd
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     sums = [sum(found.get(word.lower(), found.get(word, 0.0)) for word in name) for name in names]
     known = np.array([np.any(vector) for vector in sums])
-    unknown = [classes[label] for label in np.flatnonzero(~known)]
+    unknown = [classes[label] for label in np.flatnonzero(~known).tolist()]
     remark = f"{path} has no word of {len(unknown)} of the {len(classes)} classes: {some(unknown)}."
     if known.mean() < 0.5:
         raise InputError(
@@ -67,7 +67,7 @@ def class_vectors(path: Path, classes: Sequence[str]) -> tuple[np.ndarray, np.nd
     if unknown:
         print_log(f"{remark} They get random vectors.", "current", logging.WARNING)
     width = len(next(iter(found.values())))
-    for label in np.flatnonzero(~known):
+    for label in np.flatnonzero(~known).tolist():
         sums[label] = np.random.default_rng(zlib.crc32(classes[label].encode())).normal(size=width)
     vectors = np.array(sums)
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32), known

@@ -55,7 +55,7 @@ E = TypeVar("E", bound=Entry)
 def read_entries(path: Path, kind: type[E]) -> dict[int, E]:
     """Read a list with an entry for each image, by image id."""
     entries: dict[int, E] = {}
-    listed = read_records(path, list[kind], f"Visual Genome's {path.name}")  # type: ignore[valid-type]
+    listed: list[E] = read_records(path, list[kind], f"Visual Genome's {path.name}")  # type: ignore[valid-type]
     for position, entry in enumerate(listed):
         image = entry.id if entry.image_id is None else entry.image_id
         if image is None or image in entries:

@@ -115,7 +115,7 @@ def mmdets_converter() -> Callable[[Path], None]:
     stand_in: Any = SimpleNamespace(IdGenerator=None, save_json=save_json)
     sys.modules["panopticapi"] = sys.modules["panopticapi.utils"] = stand_in
     script = distribution("mmdet").locate_file("mmdet/.mim/tools/dataset_converters/ade20k2coco.py")
-    mmengine.utils.ProgressBar = partial(mmengine.utils.ProgressBar, file=io.StringIO())  # type: ignore
+    mmengine.utils.ProgressBar = partial(mmengine.utils.ProgressBar, file=io.StringIO())
     return runpy.run_path(str(script))["prepare_instance_annotations"]
 
 
