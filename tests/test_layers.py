@@ -12,7 +12,7 @@ LAYERS = [
     ["models", "datasets", "prepare"],
     ["engine", "evaluation", "visualization"],
     ["config"],
-    ["checks"],
+    ["checks", "inference"],
     ["apis"],
     ["cli"],
 ]

@@ -14,7 +14,8 @@ from mmvisreason.config.loading import type_name, walk
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge import read_graph
 from mmvisreason.models.ivr.class_graph import graph_tensors
-from mmvisreason.models.ivr.classifier import MAX_REGIONS, too_many_regions
+from mmvisreason.models.ivr.classifier import MAX_REGIONS, TOO_MANY_REGIONS
+from mmvisreason.problems import fault
 from mmvisreason.weights import Checkpoint
 
 _REASONING = re.compile(r"(^|\.)reasoning\.")
@@ -105,6 +106,6 @@ def check_regions(cfg: Config, splits: Sequence[str]) -> None:
             )
         for file in map(read_coco, _annotation_files(cfg, split)):
             counts = np.bincount(file.image_of, minlength=1)
-            if counts.max() > MAX_REGIONS:
-                image = file.file_names[counts.argmax()]
-                raise InputError(f"{file.path}: {too_many_regions(image, counts.max())}")
+            crowded = [file.file_names[at] for at in np.flatnonzero(counts > MAX_REGIONS)]
+            if crowded:
+                fault(file.path, *TOO_MANY_REGIONS, crowded)

@@ -15,12 +15,17 @@ SCORES = ("instance_AP", "instance_AC", "class_AP", "class_AC")
 _CLASSES_AT_ONCE = 128
 
 
-def average_precision(scores: np.ndarray, hits: np.ndarray, wanted: int) -> float:
-    """Return the interpolated AP of (N,) `hits` out of `wanted`. Ties keep their order."""
+def interpolated_precision(scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """Return the best precision from each of the (N,) `hits` on, by rank. Ties keep their order."""
     contenders = scores >= scores.min(where=hits, initial=np.inf)  # No others affect a hit's rank.
     ranks = np.flatnonzero(hits[contenders][np.argsort(-scores[contenders], kind="stable")]) + 1
     precision = np.arange(1, len(ranks) + 1) / ranks
-    return float(np.maximum.accumulate(precision[::-1]).sum() / wanted)
+    return np.maximum.accumulate(precision[::-1])[::-1]
+
+
+def average_precision(scores: np.ndarray, hits: np.ndarray, wanted: int) -> float:
+    """Return the interpolated AP of (N,) `hits` out of `wanted`."""
+    return float(interpolated_precision(scores, hits).sum() / wanted)
 
 
 def region_scores(

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _DILATION = [2, 2]  # Changes nothing in a 1×1 kernel, but keeps a single thread on oneDNN.
+_FEW_ROWS = 8
 
 
 def _suits_convolution(x: Tensor) -> bool:
@@ -28,6 +29,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Map (N, I) `x` by an (O, I) weight and an (O,) bias to (N, O)."""
     if not _suits_convolution(x):
         return F.linear(x, weight, bias)
+    if len(x) * _FEW_ROWS < len(weight):  # oneDNN repacks its kernel, so give it the smaller side.
+        product = linear(weight, x, None).T.contiguous()
+        return product if bias is None else product + bias
     return _as_rows(F.conv2d(_as_map(x), weight[..., None, None], bias, dilation=_DILATION))
 
 

@@ -14,7 +14,14 @@ from mmvisreason.config.scaling import scale_to_batch
 from tests.runs import load, write_config
 
 NAMES = list(shipped_configs())
-DETECTORS = [name for name in NAMES if load_config(name).default_scope == "mmdet"]
+CONFIGS = {name: load_config(name) for name in NAMES}
+DETECTORS = [name for name, cfg in CONFIGS.items() if cfg.default_scope == "mmdet"]
+IN_STEPS = [name for name in DETECTORS if "max_iters" in CONFIGS[name].train_cfg]
+
+
+def _is_a_twin(name):
+    """Tell whether it differs from another config by its data alone."""
+    return name.endswith("_ade") and "rla50" not in name
 
 
 def test_the_authors_twelve_are_there():
@@ -29,7 +36,7 @@ def test_the_authors_twelve_are_there():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_builds_without_the_network(name, monkeypatch):
     monkeypatch.setattr("mmvisreason.weights.files._download", pytest.fail)
-    cfg = load_config(name)
+    cfg = load_config(CONFIGS[name])
     init_default_scope(cfg.default_scope)
     with torch.device("meta"):
         model = MODELS.build(cfg.model)
@@ -37,9 +44,20 @@ def test_it_builds_without_the_network(name, monkeypatch):
 
 
 @pytest.mark.parametrize("ranks", [1, 8, 64])
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", IN_STEPS)
+def test_a_recipe_in_steps_sees_the_same_images(name, ranks):
+    recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
+    scale_to_batch(cfg, ranks)
+    assert cfg.optim_wrapper.optimizer.lr == pytest.approx(5e-4 * ranks)
+    assert cfg.train_cfg.max_iters * ranks == recipe.train_cfg.max_iters
+    drops = [step * ranks for step in cfg.param_scheduler[1].milestones]
+    assert drops == pytest.approx(recipe.param_scheduler[1].milestones, abs=ranks)
+
+
+@pytest.mark.parametrize("ranks", [1, 8, 64])
+@pytest.mark.parametrize("name", sorted(set(DETECTORS) - set(IN_STEPS)))
 def test_a_detectors_rate_and_images_seen(name, ranks):
-    recipe, cfg = load_config(name), load_config(name)
+    recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
     scale_to_batch(cfg, ranks)
     ratio = ranks * cfg.train_dataloader.batch_size / recipe.auto_scale_lr.base_batch_size
     before = recipe.optim_wrapper.optimizer
@@ -54,7 +72,7 @@ def test_a_detectors_rate_and_images_seen(name, ranks):
 @pytest.mark.parametrize("ranks", [1, 8, 64])
 @pytest.mark.parametrize("name", sorted(set(NAMES) - set(DETECTORS)))
 def test_a_classifiers_rate_and_images_seen(name, ranks):
-    recipe, cfg = load_config(name), load_config(name)
+    recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
     split_batch(cfg, ranks)
     scale_to_batch(cfg, ranks)
     total, wanted = ranks * cfg.train_dataloader.batch_size, recipe.auto_scale_lr.base_batch_size
@@ -100,7 +118,7 @@ def test_the_baselines_are_mmdets_recipe(tmp_path, name, stock):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", [name for name in DETECTORS if not _is_a_twin(name)])
 def test_a_detector_takes_a_training_step(name, scenes, tmp_path):
     cfg = load_config(name)
     for step in cfg.train_dataloader.dataset.pipeline:

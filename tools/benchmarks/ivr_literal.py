@@ -22,9 +22,9 @@ def _dense(layer: Any, x: Tensor, rows: slice = slice(None)) -> Tensor:
 
 
 def _sample(maps: Tensor, x: Tensor, y: Tensor, clamp: bool) -> Tensor:
-    """Interpolate (R, D, h, w) maps at (R, m) columns and (R, n) lines, giving (R, D, n, m)."""
+    """Interpolate (R, D, h, w) maps at (R, n, m) columns and lines, giving (R, D, n, m)."""
     height, width = maps.shape[2:]
-    x, y = torch.broadcast_tensors(x[:, None], y[:, :, None])
+    x, y = torch.broadcast_tensors(x, y)
     at = torch.stack([2 * x / max(width - 1, 1) - 1, 2 * y / max(height - 1, 1) - 1], dim=3)
     values = F.grid_sample(maps, at, padding_mode="border", align_corners=True)
     inside = (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
@@ -33,11 +33,10 @@ def _sample(maps: Tensor, x: Tensor, y: Tensor, clamp: bool) -> Tensor:
 
 def crop(memory: Tensor, boxes: Tensor, clamp: bool) -> Tensor:
     """Map a (D, H, W) memory and (R, 4) boxes in cells to (R, D, 7, 7)."""
-    patches = []
-    for x1, y1, x2, y2 in boxes.tolist():
-        x, y = (torch.linspace(*ends, 7, dtype=torch.float64) for ends in ((x1, x2), (y1, y2)))
-        patches.append(_sample(memory[None], x[None].to(memory), y[None].to(memory), clamp))
-    return torch.cat(patches)
+    steps = torch.arange(7).to(boxes) / 6
+    x, y = (boxes[:, i, None] * (1 - steps) + boxes[:, i + 2, None] * steps for i in (0, 1))
+    x, y = x.repeat_interleave(7, 0)[None], y.view(1, -1, 1)
+    return _sample(memory[None], x, y, clamp)[0].unflatten(1, (-1, 7)).transpose(0, 1)
 
 
 def paste(patches: Tensor, boxes: Tensor, trust: Tensor, height: int, width: int) -> Tensor:
@@ -48,6 +47,7 @@ def paste(patches: Tensor, boxes: Tensor, trust: Tensor, height: int, width: int
         / (boxes[:, axis + 2, None] - boxes[:, axis, None]).clamp(min=1e-14)
         for axis, cells in enumerate([width, height])
     )
+    x, y = x[:, None], y[:, :, None]
     maps = _sample(patches, x, y, clamp=False)
     covered = _sample(torch.ones_like(patches[:, :1]), x, y, clamp=False)
     total, count = ((trust[:, None, None, None] * own).sum(0) for own in (maps, covered))

@@ -52,14 +52,14 @@ def run_case(name: str, folder: Path, seed: int) -> dict[str, float]:
         cfg.model.roi_head.type = "mmvisreason.BatchedRoIHead"
     if case.graph:
         cfg.knowledge_graph = str(folder / f"{case.graph}.json")
-        write_graph(cfg.knowledge_graph, sign_graph(seed if case.graph == "shuffled" else None))
+        write_graph(cfg.knowledge_graph, sign_graph(case.graph == "true"))
     metrics = apis.train(cfg, data_root=data, work_dir=work_dir, validate=name in DETECTORS)
     if name in DETECTORS:
         discs = sum(metrics[f"coco/bbox_mAP/{disc}"] for disc in DISCS) / len(DISCS)
         return {"AP of the discs": discs, "AP": metrics["coco/bbox_mAP"]}
 
     weights, out = work_dir / f"epoch_{cfg.train_cfg.max_epochs}.pth", work_dir / "predictions.pkl"
-    apis.test(cfg, weights, data_root=data, work_dir=work_dir, out=out)
+    apis.test(cfg, weights, data_root=data, work_dir=work_dir, out=out, plots=False)
     found = [image["pred_instances"] for image in pickle.loads(out.read_bytes())]
     truth, scores = (torch.cat([own[key] for own in found]) for key in ("truth", "probabilities"))
     right = (scores.argmax(2) == truth[:, None])[truth < len(DISCS)].double().mean(0).tolist()

@@ -20,14 +20,11 @@ from mmvisreason.models.ivr.missing import MissingRegions
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, mean_by_image
 from mmvisreason.models.ivr.regions import Grid, Regions
 from mmvisreason.models.rcnn.detections import to_original
+from mmvisreason.problems import fault
 from mmvisreason.registry import MODELS
 
 MAX_REGIONS = 2000  # In an image. The edges between them grow with the square.
-
-
-def too_many_regions(image: str, count: int) -> str:
-    """Word the refusal of an image past `MAX_REGIONS`."""
-    return f"{image} has {count} regions, and the limit is {MAX_REGIONS}. Cut it into tiles."
+TOO_MANY_REGIONS = (f"an image has over {MAX_REGIONS} regions", "Cut it into tiles")
 
 
 @MODELS.register_module()
@@ -93,7 +90,7 @@ class RegionClassifier(BaseDetector):
         boxes = [get_box_tensor(self._given(sample, "bboxes")).float() for sample in samples]
         for own, sample in zip(boxes, samples, strict=True):
             if len(own) > MAX_REGIONS:
-                raise InputError(too_many_regions(sample.get("img_path", "An image"), len(own)))
+                fault(sample.get("img_path", ""), *TOO_MANY_REGIONS)
         return boxes
 
     def baseline(self, images: Tensor, regions: Regions) -> tuple[Tensor, Tensor, Tensor]:

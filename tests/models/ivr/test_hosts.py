@@ -10,7 +10,6 @@ from mmdet.structures.bbox import bbox2roi
 
 from mmvisreason.config.loading import load_config
 from mmvisreason.errors import InputError
-from mmvisreason.models.ivr import classifier
 from mmvisreason.ops import transfer
 from tests.models.rcnn.support import CLASSES, build, random_batch, small_config, step
 from tests.models.rcnn.test_step import DEVICES, OneDevice, counted_step
@@ -225,9 +224,8 @@ def test_explanations_hold_what_was_predicted():
     torch.testing.assert_close(own.probabilities[:, -1], logits[rows].softmax(1), rtol=0, atol=1e-3)
 
 
-def test_too_many_regions_and_other_backbones_are_refused(monkeypatch):
-    monkeypatch.setattr(classifier, "MAX_REGIONS", 3)
-    with pytest.raises(InputError, match="4 regions, and the limit is 3"):
-        predict(build(region_classifier()), random_batch([4]))
+def test_too_many_regions_and_other_backbones_are_refused():
+    with pytest.raises(InputError, match="over 2000 regions"):
+        predict(build(region_classifier()), random_batch([2001], shapes=[(16, 16)]))
     with pytest.raises(InputError, match="last stage of a ResNet"):
         build(region_classifier() | dict(backbone=dict(type="mmvisreason.RLAResNet", depth=14)))
