@@ -5,7 +5,14 @@ Each runs when its target is first imported. None changes what a stock model com
 
 import sys
 
-from mmvisreason.upstream import checkpoint_loader, config_bases, multimodal, opencv
+from mmvisreason.upstream import (
+    checkpoint_loader,
+    compiled_layout,
+    config_bases,
+    mmcv_version,
+    multimodal,
+    opencv,
+)
 from mmvisreason.upstream.importing import Fallback, Watcher
 
 
@@ -14,7 +21,9 @@ def install() -> None:
     watcher = Watcher()
     watcher.after("mmengine", config_bases.repair)
     watcher.after("mmengine.runner.checkpoint", checkpoint_loader.repair)
+    watcher.after("mmcv.ops", compiled_layout.repair)
     watcher.after("mmpretrain.utils.dependency", multimodal.repair)
-    watcher.on_failure("cv2", opencv.explain)
+    watcher.around("cv2", opencv.explained)
+    watcher.around("mmdet", mmcv_version.accepted)
     sys.meta_path.insert(0, watcher)
     sys.meta_path.append(Fallback("mmcv._ext", "mmvisreason.upstream.mmcv_ops"))

@@ -4,16 +4,17 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
 class Watcher:
-    """A ``sys.meta_path`` entry that reports how the import of chosen modules ends."""
+    """A ``sys.meta_path`` entry that attends the import of chosen modules."""
 
     def __init__(self) -> None:
         self._after: dict[str, Callable[[ModuleType], None]] = {}
-        self._on_failure: dict[str, Callable[[ImportError], None]] = {}
+        self._around: dict[str, Callable[[], AbstractContextManager]] = {}
         self._searching: set[str] = set()
 
     def after(self, name: str, repair: Callable[[ModuleType], None]) -> None:
@@ -23,12 +24,12 @@ class Watcher:
         else:
             self._after[name] = repair
 
-    def on_failure(self, name: str, explain: Callable[[ImportError], None]) -> None:
-        """Call ``explain(error)`` if ``name`` fails to load. It may raise a better error."""
-        self._on_failure[name] = explain
+    def around(self, name: str, context: Callable[[], AbstractContextManager]) -> None:
+        """Load ``name`` inside ``context()``."""
+        self._around[name] = context
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name in self._searching or not (name in self._after or name in self._on_failure):
+        if name in self._searching or not (name in self._after or name in self._around):
             return None
         self._searching.add(name)
         try:
@@ -40,12 +41,8 @@ class Watcher:
         execute = spec.loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
-            try:
+            with self._around.get(name, nullcontext)():
                 execute(module)
-            except ImportError as error:
-                if name in self._on_failure:
-                    self._on_failure[name](error)
-                raise
             if name in self._after:
                 self._after.pop(name)(module)
 

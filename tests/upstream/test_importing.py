@@ -24,11 +24,31 @@ def test_bases_work_when_mmengine_was_imported_first(tmp_path):
     assert "RetinaNet" in python(code)
 
 
-def test_a_compiled_mmcv_is_left_alone(tmp_path):
+def test_a_compiled_mmcv_is_not_replaced(tmp_path):
     (tmp_path / "mmcv").mkdir()
     (tmp_path / "mmcv/__init__.py").touch()
     (tmp_path / "mmcv/_ext.py").write_text("nms = 'compiled'")
     assert "compiled" in python("import mmvisreason, mmcv._ext as e; print(e.nms)", cwd=tmp_path)
+
+
+def test_a_compiled_kernel_reads_and_writes_in_nchw(tmp_path):
+    (tmp_path / "mmcv").mkdir()
+    (tmp_path / "mmcv/__init__.py").touch()
+    (tmp_path / "mmcv/ops.py").write_text("from mmcv._ext import *")
+    (tmp_path / "mmcv/_ext.py").write_text("def copy(x, out): out.view(-1)[:] = x.view(-1)")
+    code = """
+import mmvisreason, mmcv.ops, torch
+x, out = (torch.rand(1, 2, 3, 4).to(memory_format=torch.channels_last) for _ in range(2))
+mmcv._ext.copy(x, out)
+assert out.equal(x)
+"""
+    python(code, cwd=tmp_path)
+
+
+def test_mmdet_takes_mmcv_2_2(tmp_path):
+    (tmp_path / "mmcv.py").write_text("__version__ = '2.2.0'")
+    code = "import mmvisreason, mmdet, mmcv; print(mmcv.__version__)"
+    assert python(code, cwd=tmp_path).split()[0] == "2.2.0"
 
 
 def test_multimodal_models_are_off_beside_transformers_5(tmp_path):

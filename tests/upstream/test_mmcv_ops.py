@@ -2,7 +2,11 @@ import math
 
 import pytest
 import torch
-from mmcv import ops
+from mmcv import _ext, ops
+
+from mmvisreason.upstream import mmcv_ops
+
+supplied_only = pytest.mark.skipif(_ext is not mmcv_ops, reason="mmcv is compiled")
 
 
 def slow_nms(boxes, scores, threshold, offset):
@@ -75,6 +79,7 @@ def test_roi_align(ratio, aligned):
     )
 
 
+@supplied_only  # A compiled mmcv has it for GPUs only.
 @pytest.mark.parametrize("weighted", [False, True])
 def test_focal_loss(weighted):
     torch.manual_seed(0)
@@ -90,6 +95,7 @@ def test_focal_loss(weighted):
     )
 
 
+@supplied_only
 def test_another_op_names_itself_and_the_full_build():
     with pytest.raises(NotImplementedError, match=r"`softnms`.*compiled `mmcv`"):
         ops.soft_nms(random_boxes(3, 9), torch.rand(3))
