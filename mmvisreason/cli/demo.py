@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmvisreason.cli.importing import quick_imports
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -11,7 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmvisreason.apis import demo
+    with quick_imports():
+        from mmvisreason.apis import demo
 
     scores = demo(args.work_dir)
     print(

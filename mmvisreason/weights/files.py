@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from mmvisreason.errors import InputError
 from mmvisreason.upstream.unpickling import load_inert
+from mmvisreason.weights.portable import read_safetensors
 
 FORMAT_VERSION = 1
 
@@ -76,7 +76,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     try:
-        content: Any = load_file(path) if is_safetensors else load_inert(path)
+        content: Any = read_safetensors(path) if is_safetensors else load_inert(path)
     except Exception as error:  # A damaged pickle can fail in almost any way.
         raise InputError(
             f"{source} is not a readable checkpoint: it is damaged, cut short, another kind of "

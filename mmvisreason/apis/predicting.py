@@ -1,0 +1,89 @@
+"""Predict on image files, and write the results and pictures of them."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmengine import Config
+
+from mmvisreason.apis.inferencer import Inferencer
+from mmvisreason.errors import InputError
+from mmvisreason.files import replacing
+from mmvisreason.inference.batching import ahead
+from mmvisreason.inference.prediction import Prediction
+from mmvisreason.inference.sources import sources
+from mmvisreason.progress import with_progress
+from mmvisreason.visualization.painting import MIN_SCORE, save_picture
+
+_PICTURES, _EXPLANATIONS = "pictures", "explanations"
+
+
+class Summary(NamedTuple):
+    """Where the records are, how many images they cover, and how many of those have an error."""
+
+    file: Path
+    images: int
+    failed: int
+
+
+def _image_files(inputs: Sequence[str | Path], out_dir: Path) -> dict[Path, Path]:
+    """Map each image, once, to its path below the folder that holds them all."""
+    own = tuple(f"{(out_dir / name).resolve()}{os.sep}" for name in (_PICTURES, _EXPLANATIONS))
+    places: dict[str, Any] = {}
+    for name in inputs:
+        # A folder may hold `out_dir`, with the pictures of an earlier call.
+        files = [file for file in sources(name) if not os.path.realpath(file).startswith(own)]  # type: ignore[arg-type]
+        if not files:
+            raise InputError(f"The pictures would replace {name}. Name another `--out-dir`.")
+        for file in files:
+            places.setdefault(os.path.abspath(file), file)  # type: ignore[arg-type]  # noqa: PTH100
+    if not places:
+        raise InputError("There is no input. Name a file, a folder or a glob.")
+    top = os.path.commonpath([Path(place).parent for place in places])
+    return {file: Path(place).relative_to(top) for place, file in places.items()}
+
+
+def predict(
+    checkpoint: str | Path,
+    inputs: str | Path | Sequence[str | Path],
+    out_dir: str | Path,
+    *,
+    config: str | Path | Config | None = None,
+    boxes: str | Path | None = None,
+    explain: bool = False,
+    pictures: bool = True,
+    min_score: float = MIN_SCORE,
+    batch_size: int | None = None,
+    precision: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> Summary:
+    """Do what ``mmvisreason predict`` does. ``Inferencer`` returns the results instead."""
+    folder = Path(out_dir).expanduser()
+    files = _image_files([inputs] if isinstance(inputs, str | Path) else inputs, folder)
+    model = Inferencer(checkpoint, config, precision=precision or "fp32", cfg_options=cfg_options)
+    predictions = model.stream(files, boxes=boxes, explain=explain, batch_size=batch_size)
+
+    def explained() -> Iterator[Prediction]:  # Matplotlib's figures are for one thread.
+        for one in predictions:
+            if explain and one.path and not one.error:
+                save_picture(model.draw_explanation(one), folder / _EXPLANATIONS / files[one.path])
+            yield one
+
+    def painted(one: Prediction) -> Prediction:
+        if pictures and one.path and not one.error:
+            save_picture(model.draw(one, min_score), folder / _PICTURES / files[one.path])
+        return one
+
+    target, errors = folder / "predictions.json", []
+    with replacing(target) as file:
+        for at, one in enumerate(with_progress(ahead(painted, explained()), len(files), "predict")):
+            line = json.dumps(one.to_dict(), ensure_ascii=False, separators=(",", ":"))
+            # A file's name need not be UTF-8. Python's escapes for such bytes are JSON's too.
+            file.write((b",\n" if at else b"[\n") + line.encode(errors="backslashreplace"))
+            errors += [one.error] if one.error else []
+        if len(errors) == len(files):
+            raise InputError(f"No image could be used: {errors[0]}. Check the inputs.")
+        file.write(b"\n]\n")
+    return Summary(target, len(files), len(errors))

@@ -1,0 +1,114 @@
+"""Paint boxes, masks and captions on an image. Images are uint8, and pictures (H, W, 3) BGR."""
+
+import colorsys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from pycocotools import mask as mask_tools
+
+from mmvisreason.files import replacing
+from mmvisreason.visualization.text import ink, legible
+
+Colour = tuple[int, ...]
+
+MIN_SCORE = 0.5
+_MIN_SIDE = 480  # Pixels. Smaller images are enlarged, or the captions would hide them.
+_HUE_STEP = 0.381966  # The golden angle keeps any number of neighbours apart.
+_RANKS_DRAWN = 3
+
+
+def colour(number: int) -> Colour:
+    """Return a light BGR colour, on which black text is legible."""
+    return tuple(map(int, colorsys.hsv_to_rgb((0.3 + number * _HUE_STEP) % 1, 0.6, 255)))
+
+
+class Painting:
+    """A copy of an image, ``zoom`` times its size, to paint on in the image's own pixels."""
+
+    def __init__(self, image: np.ndarray, zoom: float | None = None) -> None:
+        self.zoom = zoom or -(-_MIN_SIDE // max(image.shape[:2]))
+        size = [max(1, round(side * self.zoom)) for side in image.shape[1::-1]]
+        way = cv2.INTER_AREA if self.zoom < 1 else cv2.INTER_LINEAR
+        picture = cv2.resize(image, size, interpolation=way)
+        self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+        self._text_size = max(13, max(size) // 70)
+
+    def _corners(self, box: Any) -> list[int]:
+        limits = np.tile(self.picture.shape[1::-1], 2) - 1
+        return np.clip(np.multiply(box, self.zoom).round(), 0, limits).astype(int).tolist()
+
+    def frame(self, box: Any, tint: Colour) -> None:
+        """Outline a box of x1, y1, x2, y2."""
+        corners = self._corners(box)
+        cv2.rectangle(self.picture, corners[:2], corners[2:], tint, self._text_size // 6)
+
+    def _write(self, words: Sequence[str], x: int, y: int, tint: Colour) -> None:
+        """Put ``words`` with their top left corner at a pixel, or as near as they fit."""
+        coverage = np.hstack([ink(word, self._text_size) for word in words])
+        x, y = (
+            max(0, min(at, room - need))
+            for at, room, need in zip(
+                (x, y), self.picture.shape[1::-1], coverage.shape[::-1], strict=True
+            )
+        )
+        area = self.picture[y : y + coverage.shape[0], x : x + coverage.shape[1]]
+        area[:] = (1 - coverage[: area.shape[0], : area.shape[1], None] / 255) * tint
+
+    def caption(self, box: Any, words: Sequence[str], tint: Colour, row: int = -1) -> None:
+        """Write ``legible`` words above a box, or ``row`` lines below its top."""
+        x, y = self._corners(box)[:2]
+        self._write(words, x, y + row * len(ink(words[0], self._text_size)), tint)
+
+    def shade(self, masks: Sequence[Any], tints: Sequence[Colour]) -> None:
+        """Tint (H, W) bitmaps or RLEs. Where they overlap, the last one shows."""
+        owners = None
+        for number, mask in enumerate(masks, 1):
+            bitmap = mask_tools.decode(mask).view(bool) if isinstance(mask, dict) else mask
+            owners = np.zeros_like(bitmap, np.uint16) if owners is None else owners
+            np.copyto(owners, number, where=bitmap)
+        if owners is not None:
+            owners = cv2.resize(owners, self.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+            layer = np.array([(0, 0, 0), *tints], np.uint8).take(owners, axis=0)
+            mixed = cv2.addWeighted(self.picture, 0.5, layer, 0.5, 0)
+            cv2.copyTo(mixed, (owners > 0).view(np.uint8), self.picture)
+
+
+def paint(
+    image: np.ndarray, found: Any, classes: Sequence[str], min_score: float = MIN_SCORE
+) -> np.ndarray:
+    """Draw the ``bboxes``, ``labels``, ``scores`` and any ``masks`` of ``found``, which are arrays.
+
+    Each class has its colour, or with masks each object. MMEngine's visualiser is slow, and draws
+    on rank 0 only.
+    """
+    painting, masks = Painting(image), getattr(found, "masks", None)
+    # The most confident is drawn last, on top.
+    rows = [row for row in np.argsort(found.scores).tolist() if found.scores[row] >= min_score]
+    tints = [colour(found.labels[row] if masks is None else row) for row in rows]
+    painting.shade([] if masks is None else [masks[row] for row in rows], tints)
+    for row, tint in zip(rows, tints, strict=True):
+        painting.frame(found.bboxes[row], tint)
+    for row, tint in zip(rows, tints, strict=True):
+        words = legible(classes[found.labels[row]]), f"{found.scores[row]:.2f}"
+        painting.caption(found.bboxes[row], words, tint)
+    return painting.picture
+
+
+def paint_ranking(image: np.ndarray, names: Sequence[str], scores: np.ndarray) -> np.ndarray:
+    """Write the likeliest classes into an image's corner."""
+    painting = Painting(image)
+    for row, (name, score) in enumerate(zip(names[:_RANKS_DRAWN], scores, strict=False)):
+        tint = (225, 225, 225) if row else colour(0)
+        painting.caption((0, 0, 0, 0), (f"{score:.2f}", legible(name)), tint, row)
+    return painting.picture
+
+
+def save_picture(picture: np.ndarray, path: Path) -> None:
+    """Write a JPEG or a PNG, as the name says. Any other name gets ``.png`` added."""
+    if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        path = path.with_name(f"{path.name}.png")
+    with replacing(path) as file:
+        file.write(cv2.imencode(path.suffix, picture)[1].tobytes())
