@@ -17,22 +17,31 @@ class History:
     def __init__(self, runner: Any) -> None:
         self.runner, self.path = runner, Path(runner.work_dir, "history.json")
         stored = on_main(lambda: json.loads(self.path.read_bytes()) if self.path.exists() else [])
-        self.records = [record for record in stored if record["step"] <= runner.iter]
+        # With another batch size, a run in epochs has other steps.
+        self._clock = "epoch" if runner.train_loop.by_epoch else "step"
+        self.records = [r for r in stored if r[self._clock] <= self._now()[self._clock]]
+        if len(self.records) < len(stored):  # Of steps that are about to be taken again.
+            self._write()
         for hook in runner.hooks:
             if isinstance(hook, EarlyStoppingHook):  # It regains its best score and its patience.
                 for record in self.records:
                     if hook.monitor in record:
                         hook.after_val_epoch(runner, record)
 
-    def has(self, step: int) -> bool:
-        """Tell whether ``step`` is the latest that has been validated."""
-        return bool(self.records) and self.records[-1]["step"] == step
+    def _now(self) -> dict[str, float]:
+        step = self.runner.iter
+        return dict(step=step, epoch=step / self.runner.train_loop.epoch_steps)
+
+    def _write(self) -> None:
+        on_main(lambda: write_json(self.path, self.records))
+
+    def is_current(self) -> bool:
+        """Tell whether the runner's step has been validated."""
+        return any(record[self._clock] == self._now()[self._clock] for record in self.records[-1:])
 
     def add(self, scores: dict[str, Any]) -> None:
         """Record the scores of the runner's step."""
-        if self.has(self.runner.iter):
+        if self.is_current():
             self.records.pop()
-        self.records.append(
-            dict(step=self.runner.iter, epoch=self.runner.epoch) | as_numbers(scores)
-        )
-        on_main(lambda: write_json(self.path, self.records))
+        self.records.append(self._now() | as_numbers(scores))
+        self._write()

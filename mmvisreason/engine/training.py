@@ -79,7 +79,7 @@ class TrainLoop(EpochBasedTrainLoop):
         with noting_signals() as self.signals:
             if self._iter < self.last_step:
                 self._accumulate_again()
-            if self.validation_is_due and not self._history.has(self._iter):
+            if self.validation_is_due and not self._history.is_current():
                 self._validate()  # The run had been stopped between saving and scoring.
             while self._iter < self.last_step and not self.stop_training:
                 self.run_epoch()

@@ -55,7 +55,7 @@ class ValLoss:
         if pipeline is not None:
             dataset = copy.copy(dataset)
             dataset.pipeline = Compose(pipeline)
-        samples, size = range(len(dataset)), loader.batch_size
+        samples, size = range(len(dataset)), loader.batch_sampler.batch_size
         self.batches = [samples[start : start + size] for start in samples[::size]]
         # Some losses average over the ranks, so one that has run out of batches repeats one.
         rounds = -(-len(self.batches) // runner.world_size)
