@@ -1,3 +1,4 @@
 _base_ = "vsram_cluttered_mnist.py"
 
-model = dict(policy=dict(sides=0.4, area_cost=0, discount=1))
+# After the same first glimpse, 12×12 pixels at the scene's own resolution.
+model = dict(policy=dict(sides=12 / 60, area_cost=0, discount=1))

@@ -11,8 +11,11 @@ def _dataset(loader):
 
 
 model = dict(
-    backbone=dict(in_features=12 * 12), sensor=dict(pixels=12), policy=dict(sides=(0.2, 0.6))
+    backbone=dict(in_features=12 * 12),
+    sensor=dict(pixels=12),
+    policy=dict(sides=(0.2, 0.5), discount=0.97),
+    steps=4,
 )
 train_dataloader = dict(dataset=_dataset(_base_.train_dataloader))
 val_dataloader = test_dataloader = dict(dataset=_dataset(_base_.val_dataloader))
-train_cfg = dict(max_epochs=30)
+train_cfg = dict(max_epochs=25)

@@ -7,7 +7,7 @@ model = dict(
     feature_channels=128,
     head=dict(in_channels=128),
     sensor=dict(pixels=8),
-    policy=dict(sides=(4 / 28, 1.0), std=0.1, weight=0.05, trains_core=True),
+    policy=dict(sides=(4 / 28, 1.0), std=0.15, weight=0.1, trains_core=True),
     steps=3,
 )
 val_evaluator = test_evaluator = [_base_.val_evaluator, dict(type="mmvisreason.GlimpseArea")]
@@ -18,11 +18,13 @@ train_dataloader = dict(batch_size=128)
 auto_scale_lr = dict(base_batch_size=128)
 optim_wrapper = dict(
     optimizer=dict(_delete_=True, type="AdamW", lr=0.004, weight_decay=0.0),
+    # At the full rate, the policy can run into a corner before the classifier has learnt to read.
+    paramwise_cfg=dict(custom_keys={"policy.choose": dict(lr_mult=0.25)}),
     clip_grad=dict(max_norm=1),
 )
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.01, end=100),
     dict(type="CosineAnnealingLR", convert_to_iter_based=True),
 ]
-train_cfg = dict(max_epochs=20, val_interval=100)
+train_cfg = dict(max_epochs=12, val_interval=100)
 randomness = dict(seed=0)

@@ -10,4 +10,4 @@ model = dict(
 )
 val_evaluator = test_evaluator = [_base_.val_evaluator, dict(type="mmvisreason.GlimpseArea")]
 log_processor = dict(mean_pattern=r".*(loss|time|grad_norm|top1|area|reward).*")
-train_cfg = dict(max_epochs=6)
+train_cfg = dict(max_epochs=4)

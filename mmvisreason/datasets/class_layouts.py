@@ -20,7 +20,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.problems import warn
 
 _SPLIT_NAMES = {"train": ("train",), "val": ("val", "valid", "test")}
-_IMAGE_SUFFIXES = (
+IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm"),
 )
@@ -32,9 +32,10 @@ def _visible(folder: Path, is_dir: bool) -> list[str]:
         return sorted(e.name for e in entries if e.is_dir() == is_dir and e.name[0] != ".")
 
 
-def _files_under(folder: Path) -> list[str]:
+def files_under(folder: Path) -> list[str]:
+    """List the files at any depth, sorted, without hidden ones and those that Windows adds."""
     names = [name for name in _visible(folder, False) if name not in _SYSTEM_FILES]
-    deeper = [path for name in _visible(folder, True) for path in _files_under(folder / name)]
+    deeper = [path for name in _visible(folder, True) for path in files_under(folder / name)]
     return [*(f"{folder}/{name}" for name in names), *deeper]
 
 
@@ -44,8 +45,8 @@ def _class_folders(folder: Path) -> Split | None:
     def read() -> Samples:
         images, labels, others = [], [], []
         for label, name in enumerate(classes):
-            for path in _files_under(folder / name):
-                if path.lower().endswith(_IMAGE_SUFFIXES):
+            for path in files_under(folder / name):
+                if path.lower().endswith(IMAGE_SUFFIXES):
                     images.append(path)
                     labels.append(label)
                 else:

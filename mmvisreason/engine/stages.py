@@ -62,6 +62,7 @@ class StagesHook(Hook):
 
 def _restart(optimizer: torch.optim.Optimizer) -> None:
     optimizer.state.clear()
+    optimizer.zero_grad()  # Any that the first stage was still accumulating.
     for group in optimizer.param_groups:
         if isinstance(optimizer, torch.optim.SGD) and group["momentum"]:
             # Fused SGD leaves its own buffers uninitialised when fp16's scaler skips the step.

@@ -112,8 +112,8 @@ class VSRAM(ImageClassifier):
         state = self._step(images, first, self.first_side, None)  # Once for all the episodes.
         state = tuple(part.repeat_interleave(episodes, 0) for part in state)
         glimpses, states, actions = [first.repeat_interleave(episodes, 0)], [state[0]], []
-        for _ in range(self.steps - 1):
-            actions.append(self.policy(state[0]))
+        for index in range(self.steps - 1):
+            actions.append(self.policy(state[0], index))
             glimpses.append(self.sensor.snap(self.policy.glimpse(actions[-1])))
             state = self._step(images, glimpses[-1], self.policy.largest, state)
             states.append(state[0])

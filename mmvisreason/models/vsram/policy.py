@@ -1,5 +1,6 @@
 """Choose the next glimpse, and learn from how the episode ended."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,11 +28,15 @@ class Policy(nn.Module):
         sides: The least and the greatest side, as shares of the image's. One number fixes the
             side, as in RAM.
         std: The exploration noise, on actions from −1 to 1. Testing takes the mean.
+        spread: An untrained policy goes round a circle of about this radius. At 0 it stays at the
+            centre, where a short run can leave it if a glimpse there already tells much.
         area_cost, discount: The reward's λ and γ.
         weight: Of the REINFORCE loss.
         trains_core: Let that loss reach the state too, and so all that makes it.
         random: Look anywhere with equal chance, in testing too: the control for a learned policy.
     """
+
+    offsets: Tensor
 
     def __init__(
         self,
@@ -39,6 +44,7 @@ class Policy(nn.Module):
         actions: int,
         sides: float | Sequence[float] = (0.25, 1.0),
         std: float = 0.2,
+        spread: float = 0.0,
         area_cost: float = 0.1,
         discount: float = 0.93,
         weight: float = 1.0,
@@ -71,17 +77,21 @@ class Policy(nn.Module):
         if self.learns:
             self.choose = nn.Linear(state_channels, self.numbers)
             self.baseline = nn.Linear(state_channels, 1)
-            for parameter in self.parameters():  # Start at the centre, with the middle size.
+            for parameter in self.parameters():
                 nn.init.zeros_(parameter)
+            angles = torch.arange(actions) * (2 * math.pi / actions)
+            circle = spread * torch.stack([angles.sin(), -angles.cos()], 1)
+            self.register_buffer("offsets", F.pad(circle, (0, self.numbers - 2)), persistent=False)
 
-    def forward(self, state: Tensor) -> Action:
-        """Act on an (N, state_channels) state."""
+    def forward(self, state: Tensor, index: int) -> Action:
+        """Take action number ``index``, from 0, on an (N, state_channels) state."""
         if not self.learns:
             draw = torch.rand(len(state), self.numbers, device=state.device) * 2 - 1
             return Action(draw, draw, draw.new_zeros(len(state)))
         with torch.autocast(state.device.type, enabled=False):
             state = state.to(self.choose.weight.dtype)
-            mean = self.choose(state if self.trains_core else state.detach()).tanh()
+            mean = self.choose(state if self.trains_core else state.detach())
+            mean = (mean + self.offsets[index]).tanh()
             draw = mean + self.std * torch.randn_like(mean) if self.training else mean
             return Action(mean, draw.detach(), self.baseline(state.detach()).squeeze(1))
 

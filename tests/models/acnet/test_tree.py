@@ -9,7 +9,6 @@ from mmpretrain.structures import DataSample
 from mmvisreason.errors import InputError
 from mmvisreason.models.acnet import ACNet, ACNetHead
 from mmvisreason.models.acnet.layers import Transformer
-from mmvisreason.models.backbones import VGG
 from tests.models.backbones.networks import NARROW, build
 
 LABELS = torch.tensor([0, 4, 2])
@@ -155,7 +154,7 @@ def test_mixed_labels_weigh_the_two_losses():
 
 @pytest.mark.parametrize("name", ["vgg", "resnet", "rla", "aognet"])
 def test_it_trains_in_bf16_on_any_backbone_of_a_stock_classifier(name):
-    backbone = VGG(base_channels=2) if name == "vgg" else build(NARROW[name])
+    backbone = build(NARROW[name])
     images = torch.randn(3, 3, 64, 64)
     tree = ACNetHead(5, backbone(images)[-1].shape[1], channels=32)
     model = ImageClassifier(backbone, head=tree)

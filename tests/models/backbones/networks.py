@@ -11,6 +11,7 @@ _V1 = dict(type="AOGNetV1", channels=(5, 7, 9, 13), words=2)
 _CIFAR = dict(type="RLACifarResNet", base_channels=4)
 NARROW = {
     "resnet": dict(type="ResNet", depth=14, base_channels=8),
+    "vgg": dict(type="VGG", depth=11, base_channels=2),
     "rla": _RLA,
     "rla_classifier": dict(_RLA, eca=True, with_hidden=True),
     "rla_add_last": dict(_RLA, cell="add_last", tap="shortcut"),

@@ -67,7 +67,7 @@ def test_norm_eval_keeps_the_statistics(options, norm_eval):
     net = build(options, norm_eval=norm_eval).train()
     net(images())
     norms = [module for module in net.modules() if isinstance(module, _NormBase)]
-    assert any(norm.running_mean.any() for norm in norms) != norm_eval
+    assert any(norm.running_mean.any() for norm in norms) == (bool(norms) and not norm_eval)
 
 
 @every_backbone

@@ -30,7 +30,7 @@ def test_reinforce_gives_the_analytic_gradient(baseline):
     policy = Policy(1, 1, sides=(0.2, 1.0), std=std, area_cost=cost)
     policy.choose.bias.data = torch.tensor([0.9, -0.3, 0.6])
     policy.baseline.bias.data.fill_(baseline)
-    action = policy(torch.zeros(400_000, 1))
+    action = policy(torch.zeros(400_000, 1), 0)
     glimpses = policy.glimpse(action)
     policy.loss([action], glimpses[:, 2:], glimpses[:, 0] > 0.8)["loss_policy"].backward()
 
@@ -43,6 +43,13 @@ def test_reinforce_gives_the_analytic_gradient(baseline):
     torch.testing.assert_close(policy.choose.bias.grad, bias.grad, atol=0.004, rtol=0)
 
 
+def test_an_untrained_policy_goes_round_its_circle_at_the_middle_size():
+    policy = Policy(1, 4, sides=(0.2, 0.6), spread=0.1).eval()
+    glimpses = torch.cat([policy.glimpse(policy(torch.ones(1, 1), index)) for index in range(4)])
+    expected = [[0, -0.1, 0.4], [0.1, 0, 0.4], [0, 0.1, 0.4], [-0.1, 0, 0.4]]
+    torch.testing.assert_close(glimpses, torch.tensor(expected), atol=1e-3, rtol=0)
+
+
 def test_a_larger_area_cost_lowers_the_area():
     """A glimpse holds the answer with a chance equal to its side: the best is 1 / √(3 cost)."""
     sides = []
@@ -51,11 +58,11 @@ def test_a_larger_area_cost_lowers_the_area():
         policy, state = Policy(1, 1, std=0.1, area_cost=cost), torch.zeros(2048, 1)
         optimizer = torch.optim.Adam(policy.parameters(), 0.05)
         for _ in range(120):
-            action = policy(state)
+            action = policy(state, 0)
             side = policy.glimpse(action)[:, 2:]
             terms = policy.loss([action], side, torch.rand(len(state)) < side[:, 0])
             optimizer.zero_grad()
             (terms["loss_policy"] + terms["loss_baseline"]).backward()
             optimizer.step()
-        sides.append(policy.glimpse(policy.eval()(state))[0, 2].item())
+        sides.append(policy.glimpse(policy.eval()(state, 0))[0, 2].item())
     assert sides == pytest.approx([1, 1.5**-0.5, 2.7**-0.5], abs=0.07)
