@@ -12,6 +12,7 @@ from mmvisreason.config.loading import as_list, has_masks, type_name, walk
 from mmvisreason.problems import fault
 
 _PYRAMIDS = ("FPN", "SparseFPN", "PAFPN", "ChannelMapper")  # They list the widths in order.
+_PLAIN_CLASSIFIER = ("ImageClassifier", "GlobalAveragePooling", "LinearClsHead")
 _PROBE = (1, 3, 64, 64)
 
 
@@ -45,7 +46,7 @@ def check_widths(cfg: Config) -> None:
         stated, widths = as_list(neck.get("in_channels")), _backbone_widths(model.backbone)
         wanted.append(("model.neck.in_channels", stated, widths))
         wanted += [(*reader, neck.get("out_channels")) for reader in _readers_of_the_neck(model)]
-    elif kind == "GlobalAveragePooling" and type_name(model.get("head")) == "LinearClsHead":
+    elif (type_name(model), kind, type_name(model.get("head"))) == _PLAIN_CLASSIFIER:
         last = (_backbone_widths(model.backbone) or [None])[-1]
         wanted.append(("model.head.in_channels", model.head.get("in_channels"), last))
     if misfits := [

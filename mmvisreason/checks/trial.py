@@ -1,16 +1,16 @@
 """Build what a run builds, and pass one sample through it on the CPU."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from mmengine import Config
-from mmengine.dataset import pseudo_collate
 from mmengine.evaluator import Evaluator
 from mmengine.optim import build_optim_wrapper
-from mmengine.registry import HOOKS, MODELS, PARAM_SCHEDULERS
+from mmengine.registry import FUNCTIONS, HOOKS, MODELS, PARAM_SCHEDULERS
 
-from mmvisreason.config.loading import as_list, is_classifier
+from mmvisreason.config.loading import as_list
 
 _LONG = 10**6  # Epochs or steps: no schedule begins later.
 
@@ -25,7 +25,11 @@ def build_evaluator(cfg: Config, split: str, dataset: Any) -> Evaluator:
 def build_training(cfg: Config) -> Any:
     """Build the model, the optimiser, the schedule and the user's hooks. Return the model."""
     model = MODELS.build(cfg.model)
-    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    logging.disable(logging.WARNING)  # MMEngine warns of each frozen parameter.
+    try:
+        optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    finally:
+        logging.disable(logging.NOTSET)
     defaults = dict(optimizer=optimizer, epoch_length=_LONG, end=_LONG)
     for scheduler in as_list(cfg.get("param_scheduler")):
         PARAM_SCHEDULERS.build(scheduler, default_args=defaults)
@@ -41,9 +45,8 @@ def try_samples(
     """Compute the loss of a training sample, and give each evaluator a prediction."""
     model.eval()
     for split, dataset in datasets.items():
-        batch = pseudo_collate([dataset[0]])
-        if is_classifier(cfg):
-            batch["inputs"] = torch.stack(batch["inputs"])
+        options = dict(cfg[f"{split}_dataloader"].get("collate_fn") or dict(type="pseudo_collate"))
+        batch = FUNCTIONS.get(options.pop("type"))([dataset[0]], **options)
         model.training = split == "train"  # Its layers would not normalise a single sample.
         if model.training:
             model(**model.data_preprocessor(batch, True), mode="loss")

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from mmvisreason.cli.arguments import add_config_arguments, config_options
+from mmvisreason.cli.importing import quick_imports
 from mmvisreason.errors import InputError
 
 _RECORDS_OF_A_WARNING, _RECORDS_OF_AN_ERROR = 10, 1000
@@ -26,15 +27,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _test_devices() -> list[str]:
-    from mmvisreason.engine.self_test import self_test
-    from mmvisreason.launch.group import joined
+    with quick_imports():
+        from mmvisreason.engine.self_test import self_test
+        from mmvisreason.launch.group import joined
 
     with joined() as device:
         return self_test(device)
 
 
 def _check_data(args: Namespace, options: dict[str, Any]) -> None:
-    from mmvisreason.apis import check
+    with quick_imports():
+        from mmvisreason.apis import check
 
     findings = check(args.config, splits=args.splits, **options)
     for note in findings.notes:

@@ -191,3 +191,21 @@ def test_no_shipped_config_is_faulted(name):
     cfg = load_config(name)
     with DefaultScope.overwrite_default_scope(cfg.default_scope):
         check_config(cfg, training=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("mask_rcnn_rla50_pennfudan", "pennfudan"),
+        ("ivr_r18_coco_small", "coco_boxes"),
+        ("acnet_r18_cub_small", "cub_mini"),
+        ("vsram_r18_cub_small", "cub_mini"),
+        ("ram_mnist", "mnist"),
+        ("vsram_cluttered_mnist", "mnist"),
+    ],
+)
+def test_each_task_passes_on_real_data(check, shared, name, folder):
+    status, out = check(shared / "data" / folder, config=name)
+    assert status == 0, out
+    assert "WARNING" not in out

@@ -16,10 +16,10 @@ _SHAPES = 2_000
 _LINKS_TO_A_FILE = 10_000
 
 
-def _shape(rng: np.random.Generator) -> str:
+def _shape(rng: np.random.Generator, simple: bool) -> str:
     """Return the JSON members of a polygon that fits any of the sizes."""
     radius = rng.uniform(5, 150)
-    angles = np.sort(rng.uniform(0, 2 * np.pi, rng.integers(8, 44)))
+    angles = np.sort(rng.uniform(0, 2 * np.pi, 4 if simple else rng.integers(8, 44)))
     points = rng.uniform(radius, 427 - radius, 2) + radius * np.c_[np.cos(angles), np.sin(angles)]
     box = [*points.min(0), *np.ptp(points, axis=0)]
     members = dict(
@@ -52,10 +52,13 @@ def _write_images(folder: Path, count: int, rng: np.random.Generator) -> Iterabl
         yield f'"id": {at}, "file_name": "{at:012}.jpg", "height": {height}, "width": {width}'
 
 
-def write_coco(root: Path, scale: int) -> None:
-    """Write both splits, with ``scale`` times as many images and objects as COCO."""
+def write_coco(root: Path, scale: int, simple: bool) -> None:
+    """Write both splits, with ``scale`` times as many images and objects as COCO.
+
+    ``simple`` polygons have four points, which makes the files a third as large.
+    """
     rng = np.random.default_rng(0)
-    shapes = [_shape(rng) for _ in range(_SHAPES)]
+    shapes = [_shape(rng, simple) for _ in range(_SHAPES)]
     names = CocoDataset.METAINFO["classes"]
     (root / "annotations").mkdir(parents=True)
     for split, counts in COUNTS.items():

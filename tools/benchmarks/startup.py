@@ -100,13 +100,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the generated data is kept")
     parser.add_argument("--scale", type=int, default=1, help="times COCO's size")
+    parser.add_argument("--simple", action="store_true", help="polygons of four points")
     parser.add_argument("--sides", nargs="+", choices=["stock", "ours"], default=["stock", "ours"])
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--epochs", type=int, default=0, help="of reading every record")
     args = parser.parse_args()
-    root = args.folder.resolve() / f"coco_x{args.scale}"
+    root = args.folder.resolve() / f"coco_x{args.scale}{'_simple' * args.simple}"
     if not root.exists():
-        write_coco(root, args.scale)
+        write_coco(root, args.scale, args.simple)
     reports = [(side, _run(side, root, args.epochs)) for side in args.sides * args.rounds]
     rows = [[side, *(f"{value:.2f}" for value in report.values())] for side, report in reports]
     print(format_table(["side", *reports[0][1]], rows))
