@@ -54,6 +54,7 @@ def train(data, work_dir, options=None, config=CONFIG, **kwargs):
 
 def score(data, checkpoint, work_dir, options=None, config=CONFIG, **kwargs):
     options = SMALL | (options or {})
+    kwargs.setdefault("plots", False)
     return apis.test(
         config, checkpoint, data_root=data, work_dir=work_dir, cfg_options=options, **kwargs
     )

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from mmvisreason import __version__
-from mmvisreason.cli import check, demo, export, listing, prepare, score, test, train
+from mmvisreason.cli import check, demo, export, listing, predict, prepare, score, test, train
 from mmvisreason.errors import RunError
 from mmvisreason.launch.report import leave, report
 
@@ -26,6 +26,7 @@ COMMANDS = {
     "train": train,
     "test": test,
     "score": score,
+    "predict": predict,
     "export": export,
     "list": listing,
 }

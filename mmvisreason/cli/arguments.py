@@ -1,4 +1,4 @@
-"""Arguments that ``train`` and ``test`` share."""
+"""Arguments that several commands share."""
 
 import os
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
@@ -21,12 +21,9 @@ def _assignment(text: str) -> str:
     return text
 
 
-def add_config_arguments(parser: ArgumentParser, config_count: str | None = None) -> None:
-    """Add the config, the flags that change it, and those that launchers pass."""
-    add = parser.add_argument
-    add("config", nargs=config_count, help="a file, or a name from `mmvisreason list`")
-    add("--data-root", metavar="DIR", help="the data's folder, which also gives the classes")
-    add(
+def add_cfg_options(parser: ArgumentParser) -> None:
+    """Add the flag that sets keys of the config."""
+    parser.add_argument(
         "--cfg-options",
         nargs="+",
         action="extend",
@@ -35,6 +32,20 @@ def add_config_arguments(parser: ArgumentParser, config_count: str | None = None
         metavar="KEY=VALUE",
         help="change the config, as in train_cfg.max_epochs=24",
     )
+
+
+def add_precision(parser: ArgumentParser, default: str) -> None:
+    """Add the flag, whose ``default`` is only described here."""
+    choices = ["auto", "fp32", "bf16", "fp16"]
+    parser.add_argument("--precision", choices=choices, help=f"default: {default}")
+
+
+def add_config_arguments(parser: ArgumentParser, config_count: str | None = None) -> None:
+    """Add the config, the flags that change it, and those that launchers pass."""
+    add = parser.add_argument
+    add("config", nargs=config_count, help="a file, or a name from `mmvisreason list`")
+    add("--data-root", metavar="DIR", help="the data's folder, which also gives the classes")
+    add_cfg_options(parser)
     add(
         "--launcher",
         choices=["none", "pytorch", "slurm"],
@@ -46,19 +57,24 @@ def add_config_arguments(parser: ArgumentParser, config_count: str | None = None
 def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
     """Add the config and mmdet's usual flags."""
     add_config_arguments(parser)
-    add = parser.add_argument
-    add("--work-dir", help="where results go (default: work_dirs/<config name>)")
-    add(
-        "--precision",
-        choices=["auto", "fp32", "bf16", "fp16"],
-        help=f"default: {default_precision}",
-    )
+    parser.add_argument("--work-dir", help="where results go (default: work_dirs/<config name>)")
+    add_precision(parser, default_precision)
+
+
+def cfg_options(args: Namespace) -> dict[str, Any]:
+    """Parse the values of ``--cfg-options``."""
+    from mmengine import DictAction
+
+    parsed = Namespace()
+    try:
+        DictAction([], "options")(ArgumentParser(), parsed, args.cfg_options)
+    except AssertionError as error:  # How MMEngine reports unbalanced brackets.
+        raise InputError(f"--cfg-options: {error}. Correct the value.") from error
+    return parsed.options
 
 
 def config_options(args: Namespace) -> dict[str, Any]:
     """Follow the launcher's flags, and return the config's as the APIs' keywords."""
-    from mmengine import DictAction
-
     if args.launcher == "pytorch" and "WORLD_SIZE" not in os.environ:
         raise InputError(
             "--launcher pytorch needs torchrun. Use tools/dist_train.sh or dist_test.sh."
@@ -67,12 +83,7 @@ def config_options(args: Namespace) -> dict[str, Any]:
         os.environ.update(task_variables(os.environ))
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", args.local_rank)
-    parsed = Namespace()
-    try:
-        DictAction([], "options")(ArgumentParser(), parsed, args.cfg_options)
-    except AssertionError as error:  # How MMEngine reports unbalanced brackets.
-        raise InputError(f"--cfg-options: {error}. Correct the value.") from error
-    return dict(data_root=args.data_root, cfg_options=parsed.options)
+    return dict(data_root=args.data_root, cfg_options=cfg_options(args))
 
 
 def run_options(args: Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mmvisreason.cli.arguments import add_run_arguments, positive, run_options
+from mmvisreason.cli.importing import quick_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmvisreason.apis import train
+    with quick_imports():
+        from mmvisreason.apis import train
 
     args.precision = args.precision or ("auto" if args.amp else None)
     train(

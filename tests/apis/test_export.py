@@ -28,7 +28,7 @@ def test_it_holds_the_weights_and_no_state_or_path(exported, trained, scenes):
 
 def test_predict_test_and_pretrained_read_it(exported, trained, scenes, tmp_path):
     assert detections(scenes, exported) == detections(scenes, trained / "epoch_3.pth")
-    runs.score(scenes, exported, tmp_path, plots=False)
+    runs.score(scenes, exported, tmp_path)
     assert (tmp_path / "metrics.json").read_text() == (trained / "metrics.json").read_text()
     frozen = {"model.backbone.frozen_stages": 1, "model.backbone.warm_start": True}
     runs.train(scenes, tmp_path, frozen, pretrained=str(exported), max_iters=1, validate=False)

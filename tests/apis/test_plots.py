@@ -21,7 +21,7 @@ def test_a_set_without_labels_gets_the_same_result_files(own_scenes, trained, tm
     def results():
         return [(tmp_path / f"results.{kind}.json").read_text() for kind in ("bbox", "segm")]
 
-    runs.score(own_scenes, trained / "epoch_3.pth", tmp_path, plots=False)
+    runs.score(own_scenes, trained / "epoch_3.pth", tmp_path)
     labelled = results()
     for path in tmp_path.glob("results.*"):
         path.unlink()
