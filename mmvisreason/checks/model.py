@@ -47,8 +47,9 @@ def check_widths(cfg: Config) -> None:
         wanted.append(("model.neck.in_channels", stated, widths))
         wanted += [(*reader, neck.get("out_channels")) for reader in _readers_of_the_neck(model)]
     elif (type_name(model), kind, type_name(model.get("head"))) == _PLAIN_CLASSIFIER:
-        last = (_backbone_widths(model.backbone) or [None])[-1]
-        wanted.append(("model.head.in_channels", model.head.get("in_channels"), last))
+        widths = _backbone_widths(model.backbone)
+        stated = model.head.get("in_channels")
+        wanted.append(("model.head.in_channels", stated, widths and widths[-1]))
     if misfits := [
         f"{key} is {stated}, but it is given {given}"
         for key, stated, given in wanted

@@ -11,13 +11,18 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import FUNCTIONS, HOOKS, MODELS, PARAM_SCHEDULERS
 
 from mmvisreason.config.loading import as_list
+from mmvisreason.datasets import CocoDataset
 
 _LONG = 10**6  # Epochs or steps: no schedule begins later.
 
 
 def build_evaluator(cfg: Config, split: str, dataset: Any) -> Evaluator:
-    """Build a split's metrics, which check their truth as they are given it."""
-    evaluator = Evaluator(cfg[f"{split}_evaluator"])
+    """Build a split's metrics, which check their truth as they are given it.
+
+    ``test`` does not score a set without labels.
+    """
+    unlabelled = split == "test" and isinstance(dataset, CocoDataset) and not len(dataset.labels)
+    evaluator = Evaluator([] if unlabelled else cfg[f"{split}_evaluator"])
     evaluator.dataset_meta = dataset.metainfo
     return evaluator
 

@@ -18,7 +18,7 @@ _MIN_IOU = 0.25
 def overhangs(file: CocoFile, corners: np.ndarray) -> np.ndarray:
     """Mark which of the objects' (N, 4) x1, y1, x2, y2 reach out of their image."""
     beyond = corners[:, 2:] > file.sizes[file.image_of, ::-1] + _SLACK
-    return (beyond | (corners[:, :2] < -_SLACK)).any(1)
+    return np.asarray((beyond | (corners[:, :2] < -_SLACK)).any(1))
 
 
 def corners_of(file: CocoFile) -> np.ndarray:
@@ -53,7 +53,7 @@ def _extent(file: CocoFile, item: int) -> Sequence[float] | None:
     if not mask:
         return None
     if isinstance(mask, dict):
-        return mask_tools.toBbox(file.rle(item))
+        return mask_tools.toBbox(file.rle(item)).tolist()
     points = [value for polygon in mask for value in polygon]
     x, y = min(points[0::2]), min(points[1::2])
     return x, y, max(points[0::2]) - x, max(points[1::2]) - y
@@ -75,7 +75,9 @@ def astray_masks(file: CocoFile, items: Sequence[int]) -> list[str]:
 
 def check_masks(file: CocoFile, items: Sequence[int]) -> None:
     """Require a sound mask on each of ``items``, for a model or a score that needs them."""
-    absent, malformed, flat = [], [], []
+    absent: list[str] = []
+    flat: list[str] = []
+    malformed = []
     for item in items:
         try:
             if not (mask := file.segmentation(item)):

@@ -88,7 +88,8 @@ def read_objects(
     parts, unknown, end = defaultdict(list), defaultdict(list), 0
     while True:
         chunk = dict(islice(parsed, _AT_ONCE))
-        items, spans = list(chunk.values()), []
+        items = list(chunk.values())
+        spans: list[int] = []
         for item in items:  # An earlier place with the same bytes serves as well.
             start = text.index(item.segmentation, end)
             spans += (start, end := start + len(item.segmentation))

@@ -85,6 +85,13 @@ def test_one_split_is_checked_though_the_other_does_not_parse(check, own_scenes,
     assert f"{other}/00002.png is empty" in out
 
 
+def test_only_a_test_set_may_be_unlabelled(check, own_scenes):
+    with editing(own_scenes, "val") as document:
+        del document["annotations"]
+    assert check(own_scenes, "--splits", "train", "test")[0] == 0
+    assert "no annotations to score against" in check(own_scenes)[1]
+
+
 def test_what_may_be_meant_is_a_warning(own_scenes):
     shutil.copy(own_scenes / "train/00002.png", own_scenes / "val/00005.png")
     as_jpeg(own_scenes / "train/00003.png", orientation=3)

@@ -8,6 +8,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 from mmvisreason.cli import main
+from mmvisreason.datasets import LabelledImages
 from mmvisreason.datasets.scenes import write_scenes
 from mmvisreason.engine.sampling import seed_host
 from mmvisreason.errors import InputError
@@ -132,6 +133,17 @@ def test_08_a_skipped_image_is_replaced_repeatably(own_scenes, damage):
     assert drawn[:4] == drawn[4:]
 
 
+def test_08_classifiers_follow_the_same_rule(own_scenes):
+    (own_scenes / "train/00001.png").write_bytes(b"")
+    (own_scenes / "train").rename(own_scenes / "val/shapes")
+    (own_scenes / "val").rename(own_scenes / "train")
+    options = dict(split="train", pipeline=[dict(type="mmvisreason.LoadImage")])
+    seed_host(0)
+    assert "00001.png" not in LabelledImages(str(own_scenes), **options)[0]["img_path"]
+    with pytest.raises(InputError, match=r"00001\.png is empty"):
+        LabelledImages(str(own_scenes), test_mode=True, **options)[0]
+
+
 def test_08_ignore_empty_hides_no_image(own_scenes):
     for path in sorted((own_scenes / "train").iterdir())[:3]:
         path.write_bytes(b"")
@@ -175,8 +187,8 @@ def test_08_scoring_never_skips(own_scenes, trained, tmp_path):
     assert not (tmp_path / "metrics.json").exists()
 
 
-def test_19_workers_read_flat_arrays_alone(scenes):
-    data = dataset(scenes, pipeline=[dict(type="mmdet.LoadAnnotations", with_mask=True)])
+def test_19_workers_read_flat_arrays_alone(own_scenes):
+    data = dataset(own_scenes, pipeline=[dict(type="mmdet.LoadAnnotations", with_mask=True)])
     before = pickle.dumps([data.pipeline_input(at) for at in range(len(data))])
     for owner in (data, data.file):  # Empty whatever holds a Python object for each record.
         for name, value in vars(owner).items():
