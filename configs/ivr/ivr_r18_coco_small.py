@@ -18,15 +18,20 @@ model = dict(
     clamp=True,
     reasoning=dict(
         residual=True,
+        beta=1,
         local_module=dict(channels=48, hidden=256, clamp=True, widen=True),
-        global_module=dict(channels=128, hidden=256),
+        global_module=dict(channels=128, hidden=256, bandwidth=25),
     ),
 )
 train_dataloader = dict(batch_size=8, dataset=_dataset(_base_.train_dataloader))
 val_dataloader = test_dataloader = dict(dataset=_dataset(_base_.val_dataloader))
 
 auto_scale_lr = dict(base_batch_size=8)
-optim_wrapper = dict(_delete_=True, optimizer=dict(type="AdamW", lr=0.001, weight_decay=0.05))
+optim_wrapper = dict(
+    _delete_=True,
+    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.6), fc_cls=dict(lr_mult=6))),
+)
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.01, end=50),
     dict(type="CosineAnnealingLR", convert_to_iter_based=True),

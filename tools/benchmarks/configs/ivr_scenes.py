@@ -9,12 +9,17 @@ model = dict(
     ),
     reasoning=dict(
         residual=False,
+        beta=0.5,
         local_module=dict(channels=24, hidden=64),
-        global_module=dict(channels=64, hidden=64),
+        global_module=dict(channels=64, hidden=64, bandwidth=50),
     ),
 )
 train_dataloader = val_dataloader = test_dataloader = dict(
     batch_size=8, dataset=dict(pipeline=_steps)
 )
-optim_wrapper = dict(optimizer=dict(lr=0.003, weight_decay=0.01), clip_grad=dict(max_norm=10))
+optim_wrapper = dict(
+    _delete_=True,
+    optimizer=dict(type="AdamW", lr=0.003, weight_decay=0.01),
+    clip_grad=dict(max_norm=10),
+)
 train_cfg = dict(max_epochs=3, val_interval=3)
