@@ -17,6 +17,7 @@ mapfile -t variables < <(setting "$1" Env | grep .)
 mapfile -t entry < <(setting "$1" Entrypoint | grep .)
 
 ip link set lo up
+echo "127.0.0.1 localhost $HOSTNAME" >"$root/etc/hosts" # An engine would supply this.
 mount --bind --read-only "$root" "$view"
 mount --rbind /dev "$view/dev"
 mount --types proc proc "$view/proc"
