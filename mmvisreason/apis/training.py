@@ -60,7 +60,7 @@ def train(
         )
         latest = on_main(lambda: last_checkpoint(folder))
         if resume == "auto" and earlier != latest:
-            notes.append(f"That is because {latest} is damaged or cut short.")
+            notes.append(f"{latest} is damaged or cut short, and was passed over.")
         notes += runtime.set_training(cfg, device, precision)
         notes += scaling.scale_to_batch(cfg, get_world_size())
         cfg.train_cfg.stop_after = max_iters

@@ -18,12 +18,10 @@ from mmvisreason.weights import fetch
 def _newest_first(work_dir: Path) -> list[Path]:
     """List the checkpoints that can be resumed. The folder may have been moved."""
     pointer = work_dir / "last_checkpoint"
-    named = (
-        work_dir / Path(os.fsdecode(pointer.read_bytes()).strip()).name
-        if pointer.is_file()
-        else None
-    )
-    first = [named] if named and named.is_file() else []
+    if not pointer.is_file():
+        return saved_checkpoints(work_dir)
+    named = work_dir / Path(os.fsdecode(pointer.read_bytes()).strip()).name
+    first = [named] if named.is_file() else []
     return first + [path for path in saved_checkpoints(work_dir) if path != named]
 
 
