@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from mmvisreason.ops import transfer
 from mmvisreason.ops.linear import linear_backward
 from mmvisreason.ops.pyramid import neighbours
+from mmvisreason.ops.winograd import conv3x3
 
 _MAX_DENSITY = 0.6  # Beyond this share of pixels, gathering costs more than it saves.
 _CHUNKS = 8  # Keeps the gathered patches smaller than the map itself.
@@ -22,7 +23,7 @@ class _SparseBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return F.conv2d(x, weight, bias, padding=1)
+        return conv3x3(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:

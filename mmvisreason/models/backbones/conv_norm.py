@@ -16,7 +16,8 @@ from mmvisreason.models.backbones.folding import fold
 
 _ONEDNN = torch.ops.mkldnn
 _NARROW = 16  # Channels.
-_address = Tensor.const_data_ptr  # type: ignore[attr-defined]  # `data_ptr` counts as a write.
+# `data_ptr` counts as a write, and PyTorch 2.10 lacks `const_data_ptr`.
+_address = getattr(Tensor, "const_data_ptr", torch._C._data_address)
 
 
 def _runs_on_onednn(x: Tensor, dtype: torch.dtype) -> bool:

@@ -76,6 +76,7 @@ class IVRRoIHead(BatchedRoIHead):
         """Keep the proposals that the box head takes most for objects, given its `outputs`."""
         with torch.no_grad():
             outputs = outputs or self._bbox_forward(x, bbox2roi(proposals))
+        torch.clear_autocast_cache()  # PyTorch 2.10 would reuse those casts, without a gradient.
         lengths = [len(own) for own in proposals]
         boxes, valid = ragged.pad_with_mask(proposals)
         scores = ragged.pad(_objectness(outputs["cls_score"]).split(lengths))

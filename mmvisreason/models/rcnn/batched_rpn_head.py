@@ -20,6 +20,7 @@ from mmvisreason.ops import boxes, ragged
 from mmvisreason.ops.anchors import anchor_grid
 from mmvisreason.ops.nms import grouped_nms
 from mmvisreason.ops.pyramid import Pyramid
+from mmvisreason.ops.winograd import conv3x3
 from mmvisreason.registry import MODELS
 
 _OPTIONS = Options("BatchedRPNHead", "RPNHead")
@@ -59,7 +60,8 @@ class BatchedRPNHead(RPNHead):
 
     def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Map a (B, C, H, W) level to (B, A, H, W) logits and (B, 4A, H, W) deltas."""
-        logits, deltas = self._predict_rows(self.rpn_conv(x).relu_().permute(0, 2, 3, 1))
+        hidden = conv3x3(x, self.rpn_conv.weight, self.rpn_conv.bias).relu_()
+        logits, deltas = self._predict_rows(hidden.permute(0, 2, 3, 1))
         return logits.permute(0, 3, 1, 2), deltas.permute(0, 3, 1, 2)
 
     def _anchors(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -117,6 +119,7 @@ class BatchedRPNHead(RPNHead):
         """Return the losses, and each image's proposals under `proposal_cfg`."""
         with torch.no_grad():
             logits, deltas = self(tuple(x))
+        torch.clear_autocast_cache()  # PyTorch 2.10 would reuse those casts, without a gradient.
         losses = self.loss(x, batch_data_samples)
         # As in the dense loss, a non-finite feature shows even where no anchor was sampled.
         everywhere = torch.cat([level[:, 0].flatten() for level in logits])

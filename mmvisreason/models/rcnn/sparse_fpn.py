@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from mmvisreason.models.rcnn.options import Options
 from mmvisreason.ops.sparse_conv import conv3x3_sparse_backward
 from mmvisreason.ops.upsample import add_upsampled
+from mmvisreason.ops.winograd import conv3x3
 from mmvisreason.registry import MODELS
 
 _OPTIONS = Options("SparseFPN", "FPN")
@@ -42,7 +43,7 @@ class SparseFPN(FPN):
             del lateral
             output = self.fpn_convs[i]
             if i or torch.compiler.is_compiling():
-                levels.insert(0, output(merged))
+                levels.insert(0, conv3x3(merged, output.conv.weight, output.conv.bias))
             else:
                 levels.insert(
                     0, conv3x3_sparse_backward(merged, output.conv.weight, output.conv.bias)
