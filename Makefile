@@ -25,7 +25,8 @@ test-full: test
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c 'import torch; torch.ones(1).cuda()'
-	MMVISREASON_GPU=1 $(BIN)/pytest -m '' tests/test_on_device.py tests/models/rcnn/test_step.py tests/apis
+	MMVISREASON_GPU=1 $(BIN)/pytest -m '' tests/test_on_device.py tests/models/rcnn/test_step.py \
+		tests/models/ivr/test_hosts.py tests/apis
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python -m tools.benchmarks.detectors --data-root "$(DATA)" $(ARGS)

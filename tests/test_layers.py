@@ -1,11 +1,13 @@
 import ast
+import re
 from pathlib import Path
 
 import mmvisreason
 
+ROOT = Path(mmvisreason.__file__).parent
 LAYERS = [
     ["errors"],
-    ["upstream", "catalog", "files", "progress", "registry", "tables"],
+    ["upstream", "catalog", "exif", "files", "progress", "registry", "tables"],
     ["problems"],
     ["weights", "ops", "coco", "launch"],
     ["knowledge"],
@@ -20,14 +22,21 @@ HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 
 
 def test_imports_run_one_way():
-    root, upward = Path(mmvisreason.__file__).parent, []
-    for path in root.rglob("*.py"):
-        own = path.relative_to(root).parts[0].removesuffix(".py")
+    upward = []
+    for path in ROOT.rglob("*.py"):
+        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
         if own.startswith(("__", ".")):
             continue
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("mmvisreason."):
                 other = node.module.split(".")[1]
                 if other != own and HEIGHT[other] >= HEIGHT[own]:
-                    upward.append(f"{path.relative_to(root)} imports {other}")
+                    upward.append(f"{path.relative_to(ROOT)} imports {other}")
     assert upward == []
+
+
+def test_no_method_imports_another():
+    methods = {"acnet", "ivr", "vsram"}
+    for method in methods:
+        text = "".join(path.read_text() for path in (ROOT / "models" / method).rglob("*.py"))
+        assert methods & set(re.findall(r"mmvisreason\.models\.(\w+)", text)) <= {method}

@@ -2,7 +2,8 @@
 ivr_head = dict(
     type="mmvisreason.IVRRoIHead",
     reasoning=dict(
-        local_module=dict(channels=256, hidden=1024, clamp=True, widen=True),
+        # With 256 channels here, the head would add nearly half to a training step.
+        local_module=dict(channels=128, hidden=1024, clamp=True, widen=True),
         global_module=dict(channels=256),
     ),
 )

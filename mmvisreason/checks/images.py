@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from mmvisreason.datasets.images import IGNORE_EXIF, MAX_PIXELS, BadImage, find_fault
 from mmvisreason.datasets.skipping import (
@@ -19,6 +19,7 @@ from mmvisreason.datasets.skipping import (
     color_type_of,
     report_images,
 )
+from mmvisreason.exif import MIRRORED_OR_TURNED, QUARTER_TURNS, orientation
 from mmvisreason.launch.device import cores_per_rank
 from mmvisreason.problems import warn
 
@@ -27,7 +28,6 @@ _Job = tuple[str, tuple[int, int] | None]  # A path, and the annotated height an
 _LOADERS = ("LoadImage", "LoadImageFromFile")
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 _TAIL = 4096  # Bytes. Some programs pad a file.
-_MIRRORED_OR_TURNED, _QUARTER_TURNS = range(2, 9), range(5, 9)  # EXIF orientations.
 _CHUNK = 64
 _THREADS = 16  # They mostly wait for a file server.
 
@@ -48,13 +48,12 @@ def _header(job: _Job, color_type: str) -> tuple[bool, bool]:
     follows_exif = color_type in ("color", "grayscale")
     # Pillow's parsers fail in many ways, and the decoder has the last word on such a file.
     with suppress(Exception), Path(path).open("rb") as file, Image.open(file) as image:
-        tagged = follows_exif and "exif" in image.info
-        orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
-        size = image.size if orientation in _QUARTER_TURNS else image.size[::-1]
+        tag = orientation(image) if follows_exif else None
+        size = image.size if tag in QUARTER_TURNS else image.size[::-1]
         file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
         whole = _ENDINGS.get(image.format or "", b"") in file.read()
         fits = annotated in (None, size) and image.width * image.height <= MAX_PIXELS
-        return whole and fits, orientation in _MIRRORED_OR_TURNED
+        return whole and fits, tag in MIRRORED_OR_TURNED
     return False, False
 
 

@@ -25,7 +25,7 @@ _GRAPH = re.compile(r"\bglobal_module\.graph\.(edges|weights|names|vectors)$")
 def _graph_user(cfg: Config) -> Any:
     """Return the settings of the global module, if it has a semantic path."""
     modules = (node.get("global_module") for _, node in walk(cfg.model))
-    return next((m for m in modules if m is not None and m.get("semantic", True)), None)
+    return next((m for m in modules if isinstance(m, dict) and m.get("semantic", True)), None)
 
 
 def _stored_graph(checkpoint: Checkpoint) -> dict[str, Tensor]:
@@ -68,8 +68,8 @@ def graph_for_training(cfg: Config, start: Checkpoint | None) -> list[str]:
     reasons = start is not None and any(map(_REASONING.search, start.state))
     if module is None and cfg.get("knowledge_graph"):
         raise InputError(f"{cfg.filename} has no semantic path. Set knowledge_graph=None.")
-    file = module is not None and (
-        cfg.get("knowledge_graph") or (module.get("graph") or {}).get("file")
+    file = module is not None and cfg.get(
+        "knowledge_graph", (module.get("graph") or {}).get("file")
     )
     wanted = _checked_graph(str(Path(file).expanduser()), classes) if file else {}
     notes = []
@@ -81,7 +81,9 @@ def graph_for_training(cfg: Config, start: Checkpoint | None) -> list[str]:
             return graph_from_checkpoint(cfg, start)
         for key in list(filter(_REASONING.search, start.state)):
             del start.state[key]
-        notes.append(f"{start.source} has other classes or edges, so the reasoning starts anew.")
+        notes.append(
+            f"{start.source} has other classes or another graph, if any: its reasoning is not used."
+        )
     if module is None:
         return notes
     if file:

@@ -17,6 +17,7 @@ from mmvisreason.engine.val_loss import ValLoss, keeping_buffers
 from mmvisreason.files import write_json
 from mmvisreason.launch.group import on_main, to_main
 from mmvisreason.launch.signals import shielded_batches
+from mmvisreason.models.ivr import RegionClassifier
 from mmvisreason.registry import LOOPS
 
 _PAST_THE_END = object()
@@ -130,7 +131,11 @@ class ValLoop(_Scoring, stock.ValLoop):
         self.runner.logger.addFilter(silence := logging.Filter("nothing"))
         try:
             with torch.compiler.set_stance("force_eager"):
-                self._process(next(shielded_batches(self.dataloader)))
+                for batch in shielded_batches(self.dataloader):
+                    outputs = self._process(batch)
+                    given = isinstance(self.runner.network, RegionClassifier)
+                    if not given or any(len(own.pred_instances) for own in outputs):
+                        break  # Regions are scored only where there are some.
                 return list(_headline(self._scores()) | self._losses(batches=1))
         finally:
             self.runner.logger.removeFilter(silence)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from mmvisreason.coco.annotations import clean_name
-from mmvisreason.coco.records import read_records
+from mmvisreason.coco.records import Category, read_records
 from mmvisreason.errors import InputError
 
 FORMAT = 1
@@ -37,20 +37,27 @@ class Relation(Struct, gc=False):
     count: Annotated[int, Meta(gt=0)]
 
 
+class _Plain(Struct):
+    categories: list[Category]
+    mmvisreason_format: int | None = None
+
+
 class Facts(Struct):
     categories: list[Meaning]
     class_relations: list[Relation] = []
-    mmvisreason_format: int = FORMAT
 
 
 def read_facts(path: Path) -> Facts:
-    """Read the additions, of which a plain COCO file has none."""
-    facts = read_records(path, Facts, "a COCO annotation file")
-    if facts.mmvisreason_format != FORMAT:
+    """Read the additions. In a file from elsewhere, keys of these names may mean anything."""
+    plain = read_records(path, _Plain, "a COCO annotation file")
+    if (version := plain.mmvisreason_format) not in (None, FORMAT):
         raise InputError(
-            f"{path} has format {facts.mmvisreason_format}, and this version reads {FORMAT}. "
+            f"{path} has format {version}, and this version reads {FORMAT}. "
             "Upgrade mmvisreason, or convert the data again."
         )
+    facts = Facts([Meaning(own.name, own.supercategory) for own in plain.categories])
+    if version:
+        facts = read_records(path, Facts, "a file from `mmvisreason prepare`")
     for meaning in facts.categories:
         meaning.name = clean_name(meaning.name)
     return facts

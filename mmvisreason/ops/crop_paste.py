@@ -80,7 +80,8 @@ class Paste:
         (columns, across), (lines, down) = along(0, shape[1]), along(1, shape[0])
         self._across = across[:, :, None]  # (B, K, 1, W, 7)
         self._down = (down * trust[..., None, None]).transpose(1, 2)  # (B, H, K, 7)
-        self._counts = ((lines * trust[..., None]).mT @ columns).clamp(min=1)[..., None]
+        coverage = (lines * trust[..., None])[..., None] * columns[:, :, None]
+        self._counts = coverage.sum(1).clamp(min=1)[..., None]
 
     def __call__(self, patches: Tensor) -> Tensor:
         # Widening each patch alone leaves one product over all boxes and patch rows.

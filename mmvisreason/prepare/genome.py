@@ -146,7 +146,8 @@ def prepare_genome(
         parts = read_splits(split_files, by_stem.get, images, "the images of image_data.json")
     else:
         parts = _drawn_splits(images)
-    output = Output(out, dict(train=source, val=source))
+    drawn = [] if split_files else [f"{split}.txt" for split in SPLITS]
+    output = Output(out, dict(train=source, val=source), drawn)
 
     listed = {image: images[image] for part in parts for image in part}
     remarks.add("Images are left out, as no list has them", *sorted(images.keys() - listed.keys()))

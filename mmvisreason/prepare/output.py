@@ -19,6 +19,7 @@ _MARK = b'{"mmvisreason_format":'
 
 Relations = Counter[tuple[str, str, str]]
 """How often the training images show each subject, predicate and object."""
+_REMARKS = "remarks.txt"
 
 
 class _Annotation(Struct, gc=False, omit_defaults=True):
@@ -79,9 +80,10 @@ class Output:
     Args:
         images: The folders that the file names of ``train`` and of ``val`` start from. Those of
             ``test`` start from ``val``'s.
+        lists: The names that ``write_list`` will be given.
     """
 
-    def __init__(self, folder: Path, images: Mapping[str, Path]) -> None:
+    def __init__(self, folder: Path, images: Mapping[str, Path], lists: Sequence[str] = ()) -> None:
         self.annotations = folder / "annotations"
         self._files = {split: self.annotations / f"instances_{split}.json" for split in SPLITS}
         self._links = {folder / split: target.resolve() for split, target in images.items()}
@@ -93,6 +95,8 @@ class Output:
             raise InputError(
                 f"Cannot write to {folder}: {error.strerror}. Pass another `--out`."
             ) from error
+        texts = [self.annotations / name for name in ([] if earlier else [_REMARKS, *lists])]
+        foreign += [path for path in texts if path.exists()]
         foreign += [
             link
             for link, target in self._links.items()
@@ -147,7 +151,7 @@ class Output:
                 f"({others} more are of no class)"
             )
         rows = [f"{reason}: {at}" for reason, places in remarks.places.items() for at in places]
-        report = self.write_list("remarks.txt", rows)
+        report = self.write_list(_REMARKS, rows)
         return [*lines, *_summary(remarks), *([f"{report} lists them all."] if rows else [])]
 
     def write_list(self, name: str, entries: Sequence[object]) -> Path:

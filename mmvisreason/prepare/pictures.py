@@ -1,18 +1,18 @@
 """What every data set is read into, and the account of what did not fit."""
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from PIL import ExifTags, Image
+from PIL import Image
+
+from mmvisreason.exif import QUARTER_TURNS, orientation
 
 Size = tuple[int, int]
 """Height and width in pixels."""
 
 ABSENT = "Images are not on disk, and training will ask for them"
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations.
 
 
 class Instance(Struct, gc=False):
@@ -59,7 +59,4 @@ class Remarks:
 def stored_size(path: Path) -> tuple[Size, bool]:
     """Return the size in an image's header, and whether loading swaps its sides, as EXIF asks."""
     with Image.open(path) as image:
-        turned = False
-        with suppress(Exception):  # Broken EXIF data fails in many ways, and the loader ignores it.
-            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        return (image.height, image.width), turned
+        return (image.height, image.width), orientation(image) in QUARTER_TURNS

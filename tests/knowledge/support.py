@@ -8,6 +8,7 @@ def write_coco(path, classes, images=((),), **more):
     categories = [c if isinstance(c, dict) else dict(name=c) for c in classes]
     ids = {category["name"]: index for index, category in enumerate(categories, 1)}
     document = dict(
+        mmvisreason_format=1,
         images=[dict(id=index, width=9, height=9) for index in range(len(images))],
         categories=[dict(category, id=ids[category["name"]]) for category in categories],
         annotations=[

@@ -127,7 +127,9 @@ def test_converting_again_leaves_nothing_stale(root, out):
     assert (out / "val").resolve() == root / "images/validation"
 
 
-@pytest.mark.parametrize("name", ["annotations/instances_val.json", "train/own.jpg"])
+@pytest.mark.parametrize(
+    "name", ["annotations/instances_val.json", "annotations/remarks.txt", "train/own.jpg"]
+)
 def test_the_users_own_files_are_never_replaced(root, out, capsys, name):
     (out / name).parent.mkdir(parents=True)
     (out / name).write_text("{}")

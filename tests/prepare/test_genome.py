@@ -168,3 +168,11 @@ def test_a_bad_record_is_named(root, out, capsys, name, text, message):
     assert prepare("vg", root, out) == 2
     error = capsys.readouterr().err
     assert name in error and message in error
+
+
+def test_the_users_own_split_list_is_not_replaced(root, out):
+    write(root, {1: [thing("cat.n.01")]})
+    (out / "annotations").mkdir(parents=True)
+    (out / "annotations/train.txt").write_text("mine")
+    assert prepare("vg", root, out, "--min-count", 1) == 2
+    assert (out / "annotations/train.txt").read_text() == "mine"

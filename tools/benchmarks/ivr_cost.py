@@ -22,6 +22,7 @@ import mmvisreason  # noqa: F401
 # isort: split
 import numpy as np
 import torch
+from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 
 from mmvisreason.apis import init_model
@@ -171,6 +172,7 @@ def main() -> None:
     add("--regions", type=int, default=100)
     add("--turns", type=int, default=3)
     args = parser.parse_args()
+    MMLogger.get_instance("benchmark", log_level="ERROR")
     keep_freed_memory()
     cases[args.case](args, device)
 

@@ -1,10 +1,12 @@
 """The knowledge graph as a part of the model, so that every checkpoint carries it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmvisreason.errors import InputError
@@ -42,6 +44,11 @@ def load_graph(
             f"{file or annotations[0]} has {len(graph.classes)} classes, and the model {count}. "
             "Build the graph from this model's training data, with `mmvisreason prepare graph`."
         )
+    if graph.edge_types:
+        print_log(f"Knowledge graph: {len(graph.edges)} edges, of {graph.edge_types}.", "current")
+    else:
+        remark = "The knowledge graph has no edge, so there is no semantic path."
+        print_log(f"{remark} `mmvisreason prepare graph` can add some.", "current", logging.WARNING)
     return graph_tensors(graph)
 
 

@@ -1,7 +1,9 @@
 """IVR on given boxes, as in the paper."""
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -17,7 +19,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.explanation import Explanation, explain
 from mmvisreason.models.ivr.layers import SMALL, Dense
 from mmvisreason.models.ivr.missing import MissingRegions
-from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, mean_by_image
+from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on, mean_by_image
 from mmvisreason.models.ivr.regions import Grid, Regions
 from mmvisreason.models.rcnn.detections import to_original
 from mmvisreason.problems import fault
@@ -44,7 +46,7 @@ class RegionClassifier(BaseDetector):
         self,
         backbone: Mapping[str, Any],
         num_classes: int,
-        reasoning: Mapping[str, Any] | None = None,
+        reasoning: Any = None,
         clamp: bool = False,
         crowds: bool = False,
         missing: Mapping[str, Any] | None = None,
@@ -65,7 +67,7 @@ class RegionClassifier(BaseDetector):
         crop_channels, width = self.stages[-1][0].conv1.in_channels, convolutions[-1].out_channels
         self.fc_cls = Dense(width, num_classes, std=SMALL)
         self.reasoning: Any = None
-        if reasoning is not None:
+        if is_on("reasoning", reasoning):
             self.reasoning = Reasoning(crop_channels, width, num_classes, False, **reasoning)
         self.clamp, self.crowds = clamp, crowds
         self.missing = MissingRegions(**missing) if missing else None
@@ -78,9 +80,19 @@ class RegionClassifier(BaseDetector):
         else:
             x = net.stem(batch_inputs) if net.deep_stem else net.norm1(net.conv1(batch_inputs))
             x = net.maxpool(x).relu()
-        for stage in self.stages[:-1]:
-            x = stage(x)
+        return self._run_stages(self.stages[:-1], x)
+
+    def _run_stages(self, stages: Sequence[Any], x: Tensor) -> Tensor:
+        run = getattr(
+            self.backbone, "run_block", operator.call
+        )  # mmdet's blocks do `with_cp` alone.
+        for block in chain(*stages):
+            x = run(block, x)
         return x
+
+    def compile_static(self, **kwargs: Any) -> None:
+        """Compile what runs on the whole image, with these options."""
+        self.extract_feat = torch.compile(self.extract_feat, **kwargs)  # type: ignore[method-assign]
 
     def _given(self, sample: Any, field: str) -> Tensor:
         parts = [sample.gt_instances, *([sample.ignored_instances] if self.crowds else [])]
@@ -97,7 +109,7 @@ class RegionClassifier(BaseDetector):
         """Return the (R, 7, 7, F) crops, (R, V) vectors and float32 (R, C) logits."""
         maps = self.extract_feat(images).permute(0, 2, 3, 1)
         crops = Grid(regions, self.stride, maps.shape[1:3]).crop(self.clamp)(maps)
-        vectors = self.stages[-1](crops.permute(0, 3, 1, 2)).mean((2, 3))
+        vectors = self._run_stages(self.stages[-1:], crops.permute(0, 3, 1, 2)).mean((2, 3))
         return crops, vectors, self.fc_cls(vectors).float()
 
     def _run(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmvisreason.ops.linear import linear
+from mmvisreason.ops.winograd import conv3x3
 
 SMALL = 0.01  # The authors' standard deviation wherever they do not follow He.
 _LENGTH = 8  # Of the rows that a bounded attention reads.
@@ -44,7 +45,7 @@ class Conv(nn.Conv2d):
         _initialise(self, self.std)
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return conv3x3(x.permute(0, 3, 1, 2), self.weight, self.bias).permute(0, 2, 3, 1)
 
 
 class Fusion(nn.Module):

@@ -60,7 +60,10 @@ class LocalModule(nn.Module):
         return y + x
 
     def first_state(self, grid: Grid) -> Tensor:
-        """Resize the learned state to each image's own cells, giving (B, H, W, D)."""
+        """Resize the learned state to each image's own cells, giving (B, H, W, D).
+
+        The memory keeps the type of the weights, lest autocast round small changes away.
+        """
         knots = torch.arange(_START_SIDE, device=grid.extents.device)
 
         def along(axis: int) -> Tensor:
@@ -70,7 +73,7 @@ class LocalModule(nn.Module):
             return hat(at.clamp(0, _START_SIDE - 1)[..., None] - knots) * inside[..., None]
 
         strips = along(0)[:, None] @ self.start
-        return (along(1) @ strips.flatten(2)).unflatten(2, strips.shape[2:])
+        return (along(1) @ strips.flatten(2)).unflatten(2, strips.shape[2:]).to(self.start.dtype)
 
 
 class LocalRounds:

@@ -49,7 +49,7 @@ class MissingRegions:
         """Return the indices that stay, of (R, 4) boxes in the pixels of the image file."""
         image_id = canonical(image_id)
         if self.share:
-            rng = np.random.default_rng([self.seed, zlib.crc32(str(image_id).encode())])
+            rng = np.random.default_rng(zlib.crc32(f"{self.seed} {image_id}".encode()))
             return transfer.upload(
                 np.flatnonzero(rng.random(len(boxes)) >= self.share), boxes.device
             )

@@ -34,6 +34,13 @@ class Predictions:
     edges: Tensor | None
 
 
+def is_on(name: str, settings: object) -> bool:
+    """Tell a part's arguments from None, which leaves it out."""
+    if not isinstance(settings, Mapping | None):
+        raise InputError(f"{name} is {settings!r}. Give its arguments, or None to leave it out.")
+    return settings is not None
+
+
 def mean_by_image(regions: Regions, losses: Tensor, weights: Tensor) -> Tensor:
     """Average (R,) `losses` by `weights` in each image, then over the images with any weight."""
     sums, totals = regions.pad(torch.stack([losses * weights, weights], dim=1)).sum(1).unbind(1)
@@ -73,7 +80,7 @@ class Reasoning(nn.Module):
         train_features: bool = False,
     ) -> None:
         super().__init__()
-        modules = (local_module is not None) + (global_module is not None)
+        modules = is_on("local_module", local_module) + is_on("global_module", global_module)
         if not (modules and rounds >= 1 and 0 < beta <= 1):
             raise InputError(
                 "reasoning needs a local_module or a global_module, rounds of at least 1, and a "

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.explanation import Explanation, explain
-from mmvisreason.models.ivr.reasoning import Predictions, Reasoning
+from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on
 from mmvisreason.models.ivr.regions import Regions
 from mmvisreason.models.rcnn.batched_roi_head import BatchedRoIHead, as_rois, boxes_of
 from mmvisreason.ops import ragged
@@ -66,9 +66,11 @@ class IVRRoIHead(BatchedRoIHead):
                 f"IVRRoIHead needs a roi_feat_size of {PATCH}, a context_size of at least 1 and "
                 "a context_iou below 1."
             )
+        if not (is_on("reasoning", reasoning) and reasoning.get("residual", True)):
+            raise InputError("IVRRoIHead's reasoning is residual. For none, use BatchedRoIHead.")
         self.context_size, self.context_iou = context_size, context_iou
         widths = head.in_channels, head.fc_cls.in_features, head.num_classes
-        self.reasoning = Reasoning(*widths, True, residual=True, **reasoning)
+        self.reasoning = Reasoning(*widths, True, **{**reasoning, "residual": True})
 
     def choose_context(
         self, x: Sequence[Tensor], proposals: Sequence[Tensor], outputs: Outputs | None = None

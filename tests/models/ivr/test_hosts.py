@@ -167,6 +167,33 @@ def test_the_crops_come_from_the_stage_before_the_last(backbone):
     assert model.stride == 96 // wanted.shape[3]
 
 
+@pytest.mark.slow
+def test_the_classifier_recomputes_blocks_and_compiles_when_asked():
+    cfg = region_classifier()
+    cfg["backbone"] = cfg["backbone"] | dict(with_cp=True)
+    model, calls, graphs = build(cfg), [], []
+    model.backbone.layer4[0].register_forward_pre_hook(lambda *_: calls.append(1))
+    step(model, random_batch((2, 3)))
+    assert len(calls) == 2
+    model = build(region_classifier())
+    model.compile_static(backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    step(model, random_batch((2, 3)))
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(
+    "cfg",
+    [
+        lambda: detector(residual=False),
+        lambda: detector(local_module=False),
+        lambda: region_classifier(reasoning=False),
+    ],
+)
+def test_switches_without_a_meaning_are_refused(cfg):
+    with pytest.raises(InputError, match=r"residual|None to leave it out"):
+        build(cfg())
+
+
 def test_predictions_are_in_the_files_pixels_and_crowds_are_optional():
     batch = random_batch((4, 2))
     for sample in batch["data_samples"]:

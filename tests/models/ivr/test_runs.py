@@ -82,6 +82,16 @@ def test_fine_tuning_keeps_the_reasoning_only_for_its_own_graph(run, own_scenes,
     assert (after[f"{PREFIX}.weights"].tolist() == [0.25, 0.75]) == (change == "nothing")
 
 
+def test_users_own_keys_and_a_first_image_without_regions_do_no_harm(own_scenes, tmp_path):
+    with editing(own_scenes, "train") as document:
+        document["categories"][0]["hypernyms"] = "shape"
+    with editing(own_scenes, "val") as document:
+        document["annotations"] = [own for own in document["annotations"] if own["image_id"] > 1]
+    options = {"val_dataloader.batch_size": 1, "default_hooks.checkpoint.save_best": "class_AP"}
+    train(REGIONS, own_scenes, tmp_path, options)
+    assert (tmp_path / "best.pth").is_file()
+
+
 def test_a_graph_of_other_classes_is_refused(scenes, tmp_path):
     write_graph(tmp_path / "graph.json", replace(GRAPH, classes=["disc", "star", "triangle"]))
     with pytest.raises(InputError, match=r"Class 1 is 'star' in .*graph.json, but 'triangle'"):
