@@ -1,8 +1,11 @@
-"""Draw the figures of the configs' READMEs: ``python tools/draw_figures.py``."""
+"""Draw the READMEs' figures: ``python tools/draw_figures.py [the demo's work directory]``."""
 
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
+
+from PIL import Image
 
 from mmvisreason.models.backbones.aognet.grammar import Node, build_graph
 
@@ -111,11 +114,24 @@ def recurrence_figure() -> str:
     return _svg(680, 180, shapes)
 
 
+def scenes_figure(demo: Path, target: Path) -> None:
+    """Put the demo's first three pictures side by side, in a small file."""
+    width, height, gap = 416, 312, 6
+    strip = Image.new("RGB", (3 * width + 2 * gap, height), "white")
+    for at, file in enumerate(sorted((demo / "pictures").iterdir())[:3]):
+        picture = Image.open(file).resize((width, height), Image.Resampling.LANCZOS)
+        strip.paste(picture, (at * (width + gap), 0))
+    strip.quantize(200, dither=Image.Dither.NONE).save(target, optimize=True)
+
+
 FIGURES: dict[str, Callable[[], str]] = {
     "configs/aognet/grammar.svg": grammar_figure,
     "configs/rla/recurrence.svg": recurrence_figure,
 }
 
 if __name__ == "__main__":
+    root = Path(__file__).resolve().parent.parent
     for name, draw in FIGURES.items():
-        (Path(__file__).resolve().parent.parent / name).write_text(draw(), encoding="utf-8")
+        (root / name).write_text(draw(), encoding="utf-8")
+    if sys.argv[1:]:
+        scenes_figure(Path(sys.argv[1]), root / "docs/scenes.png")

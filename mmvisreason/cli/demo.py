@@ -16,8 +16,9 @@ def run(args: Namespace) -> None:
     with quick_imports():
         from mmvisreason.apis import demo
 
-    scores = demo(args.work_dir)
+    scores, folder = demo(args.work_dir), args.work_dir.resolve()
     print(
         f"\nOn scenes that it has not trained on: box AP {scores['coco/bbox_mAP']:.3f}, "
-        f"mask AP {scores['coco/segm_mAP']:.3f}.\nPictures: {args.work_dir.resolve() / 'pictures'}"
+        f"mask AP {scores['coco/segm_mAP']:.3f}.\nPictures: {folder / 'pictures'}"
+        f"\nPlots: {folder / 'plots'}"
     )

@@ -33,6 +33,8 @@ def _files(name: str | os.PathLike) -> list[Path]:
         return list(dict.fromkeys(images))
     if places:
         raise InputError(f"{name} holds no image. Those are {', '.join(IMAGE_SUFFIXES)} files.")
+    if path.suffix.lower() in IMAGE_SUFFIXES and not set("*?") & set(str(path)):
+        return [path]  # Such as a broken link. It is reported in its turn, and the rest go on.
     raise InputError(f"There is no file or folder at {name}. Check the path.")
 
 

@@ -20,7 +20,8 @@ def ap_chart(
 ) -> np.ndarray:
     """Draw a bar for each class's AP, of one or two kinds. Of many, name the best and worst."""
     first = next(iter(scores.values()))
-    order = sorted(first, key=lambda label: (-first[label], counts.get(label, 0)))
+    # Among equals, the commonest classes go towards the ends.
+    order = sorted(first, key=lambda at: (-first[at], (0.5 - first[at]) * counts.get(at, 0)))
     too_many = len(order) > _BARS * _COLUMNS
     rows = _BARS if too_many else -(-len(order) // -(-len(order) // _BARS))
     shown = [*order[:rows], *order[-rows:]] if too_many else order

@@ -10,7 +10,7 @@ from mmvisreason.visualization.painting import Painting, colour
 from mmvisreason.visualization.text import legible, lettering
 
 _IMAGE, _TILE, _GAP = 440, 170, 50  # Pixels.
-_ACROSS = 4
+_ACROSS = 6
 
 
 def _crop(image: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -27,10 +27,9 @@ def draw_glimpses(reasons: Mapping[str, np.ndarray], classes: Sequence[str]) -> 
     painting = Painting(image, _IMAGE / max(image.shape[:2]))
     for step, box in enumerate(boxes):
         painting.frame(box, colour(step))
-    for step, box in enumerate(boxes):  # Glimpses often share a corner.
-        earlier = np.isclose(boxes[:step, :2], box[:2], atol=16 / painting.zoom).all(1).sum()
-        painting.caption(box, [str(step + 1)], colour(step), earlier)
-    across, pitch = min(len(boxes), _ACROSS), _TILE + _GAP
+    for step, box in enumerate(boxes):
+        painting.caption(box, [str(step + 1)], colour(step))
+    across, pitch = min(-(-len(boxes) // 2), _ACROSS), _TILE + _GAP
     height = max(_IMAGE, -(-len(boxes) // across) * (pitch + 20))
     with lettering(names):
         title = f"{names[-1]}: {scores[-1].max():.2f}, after {len(boxes)} glimpses"

@@ -29,8 +29,8 @@ def _mark(painting: Painting, answers: Any, classes: Sequence[str]) -> str:
     verdicts = list(map(_verdict, answers.truth, answers.labels))
     for box, verdict in zip(answers.boxes, verdicts, strict=True):
         painting.frame(box, _TINTS[verdict])
-    by_size = np.argsort((answers.boxes[:, 2:] - answers.boxes[:, :2]).prod(1))
-    for row in [row for row in by_size if verdicts[row] != "right"][-_MAX_CAPTIONS:]:
+    by_size = np.argsort(-(answers.boxes[:, 2:] - answers.boxes[:, :2]).prod(1))
+    for row in [row for row in by_size if verdicts[row] != "right"][:_MAX_CAPTIONS]:
         labels = (answers.truth[row], answers.labels[row])
         words = " → ".join(legible(classes[label], 18) for label in labels if label >= 0)
         painting.caption(answers.boxes[row], [words], _TINTS[verdicts[row]])
@@ -58,7 +58,8 @@ def draw_mistakes(
         sheet = Sheet(_ACROSS * (width + 12) + 12, 70 + -(-len(tiles) // _ACROSS) * pitch, title)
         for at, (kind, tint) in enumerate(_TINTS.items() if has_boxes else ()):
             key = dict(facecolor=np.divide(tint[::-1], 255), lw=0)
-            sheet.write(_ACROSS * width / 2 + 100 * at - 140, 48, kind, bbox=key, size=9)
+            text = f"{kind}: truth → prediction" if kind == "mislabelled" else kind
+            sheet.write(_ACROSS * width / 2 + 80 * at - 220, 48, text, ha="left", bbox=key, size=9)
         for at, (tile, text) in enumerate(zip(tiles, texts, strict=True)):
             x, y = 12 + at % _ACROSS * (width + 12), 70 + at // _ACROSS * pitch
             sheet.show(tile, x, y, width, len(tile))

@@ -18,6 +18,7 @@ MIN_SCORE = 0.5
 _MIN_SIDE = 480  # Pixels. Smaller images are enlarged, or the captions would hide them.
 _HUE_STEP = 0.381966  # The golden angle keeps any number of neighbours apart.
 _RANKS_DRAWN = 3
+_CAPTION_ROWS = range(4)
 
 
 def colour(number: int) -> Colour:
@@ -35,6 +36,7 @@ class Painting:
         picture = cv2.resize(image, size, interpolation=way)
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self._text_size = max(13, max(size) // 70)
+        self._captioned = np.zeros(self.picture.shape[:2], bool)
 
     def _corners(self, box: Any) -> list[int]:
         limits = np.tile(self.picture.shape[1::-1], 2) - 1
@@ -45,22 +47,19 @@ class Painting:
         corners = self._corners(box)
         cv2.rectangle(self.picture, corners[:2], corners[2:], tint, self._text_size // 6)
 
-    def _write(self, words: Sequence[str], x: int, y: int, tint: Colour) -> None:
-        """Put ``words`` with their top left corner at a pixel, or as near as they fit."""
-        coverage = np.hstack([ink(word, self._text_size) for word in words])
-        x, y = (
-            max(0, min(at, room - need))
-            for at, room, need in zip(
-                (x, y), self.picture.shape[1::-1], coverage.shape[::-1], strict=True
-            )
-        )
-        area = self.picture[y : y + coverage.shape[0], x : x + coverage.shape[1]]
-        area[:] = (1 - coverage[: area.shape[0], : area.shape[1], None] / 255) * tint
-
-    def caption(self, box: Any, words: Sequence[str], tint: Colour, row: int = -1) -> None:
-        """Write ``legible`` words above a box, or ``row`` lines below its top."""
-        x, y = self._corners(box)[:2]
-        self._write(words, x, y + row * len(ink(words[0], self._text_size)), tint)
+    def caption(self, box: Any, words: Sequence[str], tint: Colour) -> None:
+        """Write ``legible`` words above a box, or just below if that is taken, or else nowhere."""
+        height, width = self.picture.shape[:2]
+        coverage = np.hstack([ink(word, self._text_size) for word in words])[:height, :width]
+        (down, across), (x, y) = coverage.shape, self._corners(box)[:2]
+        left = min(x, width - across)
+        for row in _CAPTION_ROWS:
+            top = min(max(y - down, 0) + row * down, height - down)
+            area = np.s_[top : top + down, left : left + across]
+            if not self._captioned[area].any():
+                self._captioned[area] = True
+                self.picture[area] = (1 - coverage[..., None] / 255) * tint
+                return
 
     def shade(self, masks: Sequence[Any], tints: Sequence[Colour]) -> None:
         """Tint (H, W) bitmaps or RLEs. Where they overlap, the last one shows."""
@@ -85,13 +84,13 @@ def paint(
     on rank 0 only.
     """
     painting, masks = Painting(image), getattr(found, "masks", None)
-    # The most confident is drawn last, on top.
+    # The most confident lies on top, and has the first choice of a place for its caption.
     rows = [row for row in np.argsort(found.scores).tolist() if found.scores[row] >= min_score]
     tints = [colour(found.labels[row] if masks is None else row) for row in rows]
     painting.shade([] if masks is None else [masks[row] for row in rows], tints)
     for row, tint in zip(rows, tints, strict=True):
         painting.frame(found.bboxes[row], tint)
-    for row, tint in zip(rows, tints, strict=True):
+    for row, tint in zip(rows[::-1], tints[::-1], strict=True):
         words = legible(classes[found.labels[row]]), f"{found.scores[row]:.2f}"
         painting.caption(found.bboxes[row], words, tint)
     return painting.picture
@@ -102,7 +101,7 @@ def paint_ranking(image: np.ndarray, names: Sequence[str], scores: np.ndarray) -
     painting = Painting(image)
     for row, (name, score) in enumerate(zip(names[:_RANKS_DRAWN], scores, strict=False)):
         tint = (225, 225, 225) if row else colour(0)
-        painting.caption((0, 0, 0, 0), (f"{score:.2f}", legible(name)), tint, row)
+        painting.caption((0, 0, 0, 0), (legible(name), f"{score:.2f}"), tint)
     return painting.picture
 
 

@@ -93,7 +93,7 @@ def draw_reasoning(reasons: Explanation, image: np.ndarray, classes: Sequence[st
     plain, marked = Painting(image, zoom).picture, Painting(image, zoom)
     for number, row in enumerate(rows, 1):
         marked.frame(boxes[row], colour(number))
-    for number, row in reversed(list(enumerate(rows, 1))):
+    for number, row in enumerate(rows, 1):
         marked.caption(boxes[row], (str(number), names[labels[row, -1]]), colour(number))
     panels = {"Regions, and their final labels": marked.picture}
     if reasons.edges is not None:

@@ -99,13 +99,14 @@ def test_bad_images_are_reported_and_the_rest_go_on(own_scenes, trained, tmp_pat
     for path, kind in spoiled.items():
         DAMAGE[kind](path)
     cv2.imwrite(str(folder / "thread.png"), np.zeros((1, 5000), np.uint8))
+    (folder / "zombie.png").symlink_to("absent.png")
     as_jpeg(folder / "00008.png", orientation=6)
     records = predict(trained / "epoch_3.pth", tmp_path / "out", folder)
     bad = [record["image"] for record in records if "error" in record]
-    assert bad == [*map(str, spoiled), str(folder / "thread.png")]
+    assert bad == [*map(str, spoiled), str(folder / "thread.png"), str(folder / "zombie.png")]
     assert len(files_in(tmp_path / "out/pictures")) == len(records) - len(bad) == 4
     assert (records[7]["height"], records[7]["width"]) == (128, 96)
-    assert "5 could not be used" in capsys.readouterr().out
+    assert "6 could not be used" in capsys.readouterr().out
     predict(trained / "epoch_3.pth", tmp_path / "out", bad[0], status=2)
     assert json.loads((tmp_path / "out/predictions.json").read_text()) == records
 
@@ -125,19 +126,20 @@ def test_each_input_gets_a_picture_of_its_own(scenes, trained, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["val/absent.png"], "no file or folder at"),
+        (["vall"], "no file or folder at"),
+        (["val/*.jpg"], "no file or folder at"),
+        (["val/absent.png"], "No such file"),
         (["annotations"], "holds no image"),
         (["out/pictures"], "would replace"),
         (["val", "--explain"], "Only IVR, ACNet and VSRAM"),
         (["val", "--boxes", "annotations/instances_val.json"], "Only a region classifier"),
     ],
 )
-def test_a_fault_is_one_line(own_scenes, trained, monkeypatch, capsys, arguments, message):
+def test_a_fault_is_one_message(own_scenes, trained, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(own_scenes)
     shutil.copytree("train", "out/pictures")
     predict(trained / "epoch_3.pth", own_scenes / "out", *arguments, status=2)
-    (line,) = capsys.readouterr().err.splitlines()
-    assert message in line
+    assert message in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_regions_get_the_labels_that_test_scored(scenes, regions, tmp_path):

@@ -9,7 +9,7 @@ from pycocotools import mask as mask_tools
 
 from mmvisreason.errors import InputError
 from mmvisreason.visualization import DrawDetections, charts
-from mmvisreason.visualization.painting import paint
+from mmvisreason.visualization.painting import Painting, paint
 from mmvisreason.visualization.text import ink, legible
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph")
@@ -28,6 +28,17 @@ def test_only_confident_detections_are_drawn_and_in_their_place():
     assert not paint(image, found, ["a"], min_score=0.95).any()
     found.masks = [mask_tools.encode(np.asfortranarray(mask)) for mask in masks]
     assert np.array_equal(paint(image, found, ["$x_1$"]), picture)
+
+
+def test_captions_never_cover_one_another():
+    def captioned(count):
+        painting = Painting(np.zeros((480, 480), np.uint8))
+        for _ in range(count):
+            painting.caption((470, 100, 479, 200), ["a long name"], (255, 255, 255))
+        return painting.picture.any((1, 2)).sum()
+
+    assert captioned(3) == 3 * captioned(1) > 0
+    assert captioned(50) == captioned(4)
 
 
 def test_names_are_never_markup():
