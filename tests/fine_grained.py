@@ -1,10 +1,16 @@
 """Tiny data for the fine-grained configs, and settings that make them tiny too."""
 
 import gzip
+import tempfile
+from functools import cache
 
 import numpy as np
+import torch
 
 from mmvisreason.config.loading import load_config
+from mmvisreason.models.backbones import ResNet
+
+_RESNET = dict(depth=14, base_channels=4, num_stages=1)
 
 
 def write_idx(path, array):
@@ -23,17 +29,25 @@ def write_digits(root, count=20):
     return root
 
 
+@cache
+def _weights():
+    """A file that lasts as long as this process, since a random backbone is never frozen."""
+    file = tempfile.NamedTemporaryFile(suffix=".pth")  # noqa: SIM115
+    torch.manual_seed(0)
+    torch.save(ResNet(**_RESNET).state_dict(), file.name)
+    return file
+
+
 def tiny(name):
-    """A shipped config for four epochs of five steps on ``write_digits``, from random weights."""
+    """A shipped config for four epochs of five steps on ``write_digits``."""
     cfg = load_config(name)
     cfg.train_dataloader.batch_size = cfg.auto_scale_lr.base_batch_size = 4
     cfg.train_cfg.update(max_epochs=4, val_interval=4)
     cfg.randomness = dict(seed=0)
     cfg.default_hooks.checkpoint.update(interval=1, max_keep_ckpts=-1)
     if "mnist" not in name:
-        cfg.model.backbone = dict(
-            type="mmvisreason.ResNet", depth=14, base_channels=4, num_stages=1
-        )
+        start = dict(type="Pretrained", checkpoint=_weights().name)
+        cfg.model.backbone = dict(_RESNET, type="mmvisreason.ResNet", init_cfg=start)
         for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
             for step in loader.dataset.pipeline:
                 step.update({key: 32 for key in ("scale", "crop_size") if key in step})

@@ -12,3 +12,4 @@ log_processor = dict(mean_pattern=r".*(loss|time|grad_norm|leaf).*")
 
 custom_hooks = [dict(type="mmvisreason.StagesHook", frozen_epochs=5)]
 find_unused_parameters = True
+sync_bn = "torch"

@@ -18,6 +18,7 @@ _first, _second = 60, 60
 custom_hooks = [dict(type="mmvisreason.StagesHook", frozen_epochs=_first)]
 find_unused_parameters = True
 train_dataloader = dict(batch_size=16)
+sync_bn = "torch"  # On eight GPUs, each has only two of those images.
 auto_scale_lr = dict(base_batch_size=16)
 optim_wrapper = dict(optimizer=dict(lr=1.0, weight_decay=5e-6))
 param_scheduler = [

@@ -18,7 +18,6 @@ train_dataloader = dict(batch_size=128)
 auto_scale_lr = dict(base_batch_size=128)
 optim_wrapper = dict(
     optimizer=dict(_delete_=True, type="AdamW", lr=0.004, weight_decay=0.0),
-    # At the full rate, the policy can run into a corner before the classifier has learnt to read.
     paramwise_cfg=dict(custom_keys={"policy.choose": dict(lr_mult=0.25)}),
     clip_grad=dict(max_norm=1),
 )

@@ -10,4 +10,5 @@ model = dict(
 )
 val_evaluator = test_evaluator = [_base_.val_evaluator, dict(type="mmvisreason.GlimpseArea")]
 log_processor = dict(mean_pattern=r".*(loss|time|grad_norm|top1|area|reward).*")
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys={"policy.choose": dict(lr_mult=0.1)}))
 train_cfg = dict(max_epochs=4)

@@ -20,7 +20,9 @@ train_dataloader = dict(batch_size=64)
 auto_scale_lr = dict(base_batch_size=64)
 optim_wrapper = dict(
     optimizer=dict(_delete_=True, type="Adam", lr=0.003),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.01))),
+    paramwise_cfg=dict(
+        custom_keys={"backbone": dict(lr_mult=0.01), "policy.choose": dict(lr_mult=0.1)}
+    ),
 )
 param_scheduler = [dict(type="MultiStepLR", milestones=[100, 150], gamma=0.1)]
 train_cfg = dict(max_epochs=200)

@@ -39,6 +39,8 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """Return a text file's lines that are not blank, stripped, each with its number from 1."""
     with reading(path, "be UTF-8 text"):
         lines = path.read_text(encoding="utf-8-sig").splitlines()
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{path} is empty. Restore it.")
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 

@@ -15,7 +15,8 @@ class StagesHook(Hook):
     """Freeze the backbone with its norms' statistics, and later start a fresh optimiser on all.
 
     The stage follows from the epoch alone, so a run resumes in either. Rates are left to
-    ``param_scheduler``. What the backbone's own arguments freeze stays frozen.
+    ``param_scheduler``. What the backbone's own arguments freeze stays frozen. A backbone with
+    random weights is never frozen.
 
     Args:
         frozen_epochs: The length of the first stage.
@@ -28,9 +29,12 @@ class StagesHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         model = runner.model
-        if self.frozen_epochs and not getattr(model, "find_unused_parameters", True):
+        self._epochs = (
+            0 if runner.cfg.get("started_from") == "random weights" else self.frozen_epochs
+        )
+        if self._epochs and not getattr(model, "find_unused_parameters", True):
             raise InputError("StagesHook on several ranks needs `find_unused_parameters = True`.")
-        if 0 < runner.max_epochs <= self.frozen_epochs:
+        if 0 < runner.max_epochs <= self._epochs:
             runner.logger.warning(
                 f"The backbone never trains: StagesHook freezes it for {self.frozen_epochs} "
                 f"epochs, and the run has {runner.max_epochs}."
@@ -46,7 +50,7 @@ class StagesHook(Hook):
             self._backbone.eval()
 
     def before_train_epoch(self, runner: Any) -> None:
-        frozen = runner.epoch < self.frozen_epochs
+        frozen, optimizer = runner.epoch < self._epochs, runner.optim_wrapper.optimizer
         if frozen != self._frozen:
             self._frozen = frozen
             for parameter in self._trainable:
@@ -54,17 +58,18 @@ class StagesHook(Hook):
             stage = "1: the backbone is frozen" if frozen else "2: the backbone trains too"
             runner.logger.info(f"Stage {stage}.")
         if runner.iter == self.frozen_epochs * len(runner.train_dataloader):
-            _restart(runner.optim_wrapper.optimizer)
+            optimizer.state.clear()
+            optimizer.zero_grad()  # Any that the first stage was still accumulating.
+        _fill_momenta(optimizer)
 
     def after_train(self, runner: Any) -> None:
         self._handle.remove()
 
 
-def _restart(optimizer: torch.optim.Optimizer) -> None:
-    optimizer.state.clear()
-    optimizer.zero_grad()  # Any that the first stage was still accumulating.
+def _fill_momenta(optimizer: torch.optim.Optimizer) -> None:
+    """Fused SGD needs all its momenta or none, and leaves new ones unset if fp16 skips the step."""
     for group in optimizer.param_groups:
         if isinstance(optimizer, torch.optim.SGD) and group["momentum"]:
-            # Fused SGD leaves its own buffers uninitialised when fp16's scaler skips the step.
             for parameter in filter(lambda p: p.requires_grad, group["params"]):
-                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+                if optimizer.state[parameter].get("momentum_buffer") is None:
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)

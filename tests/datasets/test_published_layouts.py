@@ -105,6 +105,7 @@ def test_a_list_sorted_and_saved_on_windows_reads_the_same(tmp_path, name):
         ("image_class_labels.txt", "3 3", "3 0", r"labels\.txt, line 3: '3 0'.*among '1', '2'"),
         ("train_test_split.txt", "4 0", "4 2", r"split\.txt, line 4"),
         ("train_test_split.txt", "4 0", "3 0", r"split\.txt, line 4.*each id once"),
+        ("classes.txt", "1 001.Auk\n2 004.Bunting\n3 009.Crow", "", r"classes\.txt is empty"),
         ("images.txt", "5 1/5.jpg", "", r"images\.txt has no line for the image '5'"),
     ],
 )

@@ -49,6 +49,19 @@ def test_a_resumed_run_ends_with_the_same_weights(whole, digits, tmp_path, step)
     torch.testing.assert_close(ours, expected, atol=0, rtol=0)
 
 
+def test_a_random_backbone_is_not_frozen(digits, tmp_path):
+    train(digits, tmp_path, pretrained="none", max_iters=10, validate=False)
+    assert changed_parts(tmp_path, 1, 2) == {"head", "backbone"}
+
+
+def test_a_resumed_run_may_cut_the_first_stage_short(whole, digits, tmp_path):
+    cfg = tiny(CONFIG)
+    cfg.custom_hooks[0].frozen_epochs = 0
+    first = str(whole / "epoch_1.pth")
+    apis.train(cfg, data_root=digits, work_dir=tmp_path, resume=first, max_iters=15, validate=False)
+    assert changed_parts(tmp_path, 2, 3) == {"head", "backbone"}
+
+
 def test_the_second_stage_starts_a_fresh_optimiser(digits, tmp_path):
     cfg = tiny("acnet_r18_cub_small")
     apis.train(cfg, data_root=digits, work_dir=tmp_path, max_iters=12, validate=False)

@@ -30,7 +30,7 @@ _NATIVE_DIGITS = {  # The pixel layer reads only one size.
     "model.backbone": dict(
         _delete_=True, type="mmvisreason.ResNet", depth=14, base_channels=16, num_stages=1
     ),
-    "model.neck": dict(type="GlobalAveragePooling"),
+    "model.neck": dict(_delete_=True, type="GlobalAveragePooling"),
     "model.feature_channels": 64,
     "model.sensor": dict(pixels=28, native_step=4),
 }

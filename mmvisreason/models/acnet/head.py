@@ -65,7 +65,10 @@ class ACNetHead(ClsHead):
         super().__init__(loss=nn.CrossEntropyLoss(), init_cfg=init_cfg)
         width = channels or in_channels
         for sound, fix in [
-            (height in range(1, _MAX_HEIGHT + 1), f"{height=} must be from 1 to {_MAX_HEIGHT}"),
+            (
+                type(height) is int and 1 <= height <= _MAX_HEIGHT,
+                f"{height=} must be a whole number from 1 to {_MAX_HEIGHT}",
+            ),
             (width >= REDUCTION, f"channels={width} must be at least {REDUCTION}"),
             (len(edge_depths) == 2 and min(edge_depths) >= 0, f"{edge_depths=} must be two counts"),
             (pooling in POOLINGS, f"{pooling=} must be one of {list(POOLINGS)}"),

@@ -61,7 +61,10 @@ class VSRAM(ImageClassifier):
     ) -> None:
         super().__init__(backbone, neck, head, None, None, data_preprocessor, init_cfg)
         for sound, fix in [
-            (min(steps, episodes) >= 1, f"{steps=} and {episodes=} must be at least 1"),
+            (
+                all(type(count) is int and count >= 1 for count in (steps, episodes)),
+                f"{steps=} and {episodes=} must be whole numbers above 0",
+            ),
             (0 < first_side <= 1, f"{first_side=} must be above 0 and at most 1"),
             (core in CORES, f"{core=} must be one of {list(CORES)}"),
             (

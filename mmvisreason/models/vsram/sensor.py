@@ -30,10 +30,11 @@ class Sensor:
 
     def __post_init__(self) -> None:
         step = 1 if self.native_step is None else self.native_step
-        if min(self.pixels, self.scales, step) < 1 or self.pixels % step:
+        counts = (self.pixels, self.scales, step)
+        if any(type(count) is not int or count < 1 for count in counts) or self.pixels % step:
             raise InputError(
-                f"model.sensor is {self}. Make each value at least 1, and `pixels` a multiple of "
-                "`native_step`."
+                f"model.sensor is {self}. Make each a whole number above 0, and `pixels` a "
+                "multiple of `native_step`."
             )
 
     def snap(self, glimpses: Tensor) -> Tensor:

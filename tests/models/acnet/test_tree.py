@@ -188,7 +188,8 @@ def test_the_explanation_is_of_the_prediction_and_finds_the_evidence():
 
 
 @pytest.mark.parametrize(
-    "options", [dict(height=0), dict(height=30), dict(pooling="sum"), dict(channels=8)]
+    "options",
+    [dict(height=0), dict(height=2.0), dict(height=30), dict(pooling="sum"), dict(channels=8)],
 )
 def test_a_bad_argument_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):

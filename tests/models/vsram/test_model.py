@@ -115,6 +115,7 @@ def test_the_centre_moves_to_the_informative_spot():
     ("options", "message"),
     [
         (dict(steps=0), "steps=0"),
+        (dict(steps=2.5), "whole numbers"),
         (dict(core="gru"), "core='gru'"),
         (dict(policy=dict(sides=(0.8, 0.2))), "sides="),
         (dict(sensor=dict(pixels=30, native_step=8)), "multiple"),
