@@ -21,7 +21,10 @@ _NUMBERS: dict[str, tuple[type, ...]] = {
     "optim_wrapper.optimizer.lr": (int, float),
     "auto_scale_lr.base_batch_size": (int,),
     "default_hooks.checkpoint.minutes": (int, float),
+    "default_hooks.logger.interval": (int,),
+    "val_dataloader.batch_size": (int,),
 }
+_FROM_ZERO = ("randomness.seed", "train_dataloader.num_workers", "val_dataloader.num_workers")
 _ANNOTATION_LOADERS = ("LoadAnnotations", "LoadInstances")
 _COMPILED_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
 
@@ -43,14 +46,17 @@ def split_keys(split: str) -> list[str]:
 
 
 def check_numbers(cfg: Config) -> None:
-    """Refuse a count or a rate for training that is not a positive number."""
-    for key, kinds in _NUMBERS.items():
+    """Refuse a count or a rate for training that is no number or is too low."""
+    for key, kinds in (_NUMBERS | dict.fromkeys(_FROM_ZERO, (int,))).items():
         value: Any = cfg
         for part in key.split("."):
             value = (value or {}).get(part)
-        if value is not None and not (type(value) in kinds and value > 0):
+        zero = key in _FROM_ZERO
+        if value is not None and not (type(value) in kinds and (value >= 0 if zero else value > 0)):
             kind = "number" if float in kinds else "whole number"
-            raise InputError(f"{key} is {value!r}. Make it a {kind} above 0.")
+            raise InputError(
+                f"{key} is {value!r}. Make it a {kind} {'from' if zero else 'above'} 0."
+            )
 
 
 def set_loaders(cfg: Config, splits: list[str], device: torch.device) -> None:

@@ -33,6 +33,8 @@ def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
     before = checkpoint.meta.get("resolved_config", {}).get("model", {}).get("backbone", {})
     if before.get("type") == cfg.model.backbone.type:
         cfg.model.backbone.update({key: before[key] for key in _FREEZING if key in before})
+        if "requires_grad" in (before.get("norm_cfg") or {}) and cfg.model.backbone.get("norm_cfg"):
+            cfg.model.backbone.norm_cfg.requires_grad = before["norm_cfg"]["requires_grad"]
     cfg.randomness = {**cfg.get("randomness", {}), "seed": checkpoint.meta.get("seed")}
     cfg.started_from = checkpoint.meta.get("started_from", checkpoint.source)
     return [f"Resuming from {checkpoint.source}; the run started from {cfg.started_from}."]

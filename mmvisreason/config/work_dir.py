@@ -53,6 +53,8 @@ def _last_whole(work_dir: Path) -> Path | None:
 def checkpoint_to_resume(work_dir: Path, resume: str | None) -> Path | None:
     """Find what ``--resume`` continues from, if anything. Refuse a folder of another run."""
     latest = last_checkpoint(work_dir)
+    if resume and latest and os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
+        resume = "auto"  # A requeued job has got further than the file that it began with.
     chosen = _last_whole(work_dir) if resume == "auto" else fetch(resume) if resume else None
     earlier = latest or next(work_dir.glob("best.pth"), None)
     if earlier and not (chosen and chosen.parent.resolve() == work_dir.resolve()):

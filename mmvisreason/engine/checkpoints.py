@@ -1,5 +1,6 @@
 """Our checkpoints: what they hold."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -31,8 +32,10 @@ def plain(value: Any) -> Any:
 
 
 def saved_checkpoints(work_dir: Path) -> list[Path]:
-    """Return the checkpoints that can be resumed, newest first."""
-    saved = [*work_dir.glob("epoch_*.pth"), *work_dir.glob("iter_*.pth")]
+    """Return the checkpoints that can be resumed, newest first, but no user's renamed copy."""
+    saved = [
+        path for path in work_dir.glob("*.pth") if re.fullmatch(r"(epoch|iter)_\d+", path.stem)
+    ]
     return sorted(saved, key=lambda path: -path.stat().st_mtime_ns)
 
 

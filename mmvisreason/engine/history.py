@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.hooks import EarlyStoppingHook
 
 from mmvisreason.engine.scoring import as_numbers
+from mmvisreason.errors import InputError
 from mmvisreason.files import write_json
 from mmvisreason.launch.group import on_main
 
@@ -16,7 +17,7 @@ class History:
 
     def __init__(self, runner: Any) -> None:
         self.runner, self.path = runner, Path(runner.work_dir, "history.json")
-        stored = on_main(lambda: json.loads(self.path.read_bytes()) if self.path.exists() else [])
+        stored = on_main(self._read)
         # With another batch size, a run in epochs has other steps.
         self._clock = "epoch" if runner.train_loop.by_epoch else "step"
         self.records = [r for r in stored if r[self._clock] <= self._now()[self._clock]]
@@ -27,6 +28,13 @@ class History:
                 for record in self.records:
                     if hook.monitor in record:
                         hook.after_val_epoch(runner, record)
+
+    def _read(self) -> list[dict[str, Any]]:
+        try:
+            stored = json.loads(self.path.read_bytes()) if self.path.exists() else []
+            return [dict(r, step=int(r["step"]), epoch=float(r["epoch"])) for r in stored]
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(f"{self.path} is damaged, or not a run's. Move it away.") from error
 
     def _now(self) -> dict[str, float]:
         step = self.runner.iter

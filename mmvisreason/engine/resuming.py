@@ -8,8 +8,11 @@ from mmvisreason.engine.checkpoints import plain, trained_names
 from mmvisreason.errors import InputError
 from mmvisreason.weights import Checkpoint
 
-# The parts of a config that bear on the weights, and the keys inside them that do not.
-_RECIPE = ("model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
+# The parts of a config that bear on the weights or scores, and the keys inside them that do not.
+_RECIPE = (
+    *("model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler"),
+    *("custom_hooks", "val_dataloader", "val_evaluator"),
+)
 _HARMLESS = ("init_cfg", "graph", "stop_after", "num_workers", "persistent_workers", "pin_memory")
 
 

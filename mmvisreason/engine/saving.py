@@ -7,20 +7,26 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.hooks import EarlyStoppingHook, Hook
 
-from mmvisreason.engine.checkpoints import saved_checkpoints, write_checkpoint
+from mmvisreason.engine.checkpoints import plain, saved_checkpoints, write_checkpoint
 from mmvisreason.engine.losses import loss_hook
 from mmvisreason.errors import InputError
 from mmvisreason.files import replacing
 from mmvisreason.launch.group import Poll, on_main
 from mmvisreason.launch.signals import Stopped
 from mmvisreason.registry import HOOKS
-from mmvisreason.weights import Checkpoint
+from mmvisreason.weights import Checkpoint, read_checkpoint
 
 _SIGNS = {"greater": 1, "less": -1}
 _KEY = "default_hooks.checkpoint"
+
+
+def _validation(runner: Any) -> list[Any]:
+    """Describe what is scored, without the data's folder, which may differ from job to job."""
+    dataset = runner.cfg.val_dataloader.dataset
+    name = Path(dataset.get("ann_file") or "").name
+    return plain([len(runner.val_dataloader.dataset), name, dataset.get("pipeline")])
 
 
 @HOOKS.register_module()
@@ -60,6 +66,7 @@ class CheckpointHook(Hook):
         self.save_best, self.rule = save_best, rule
         self._interim: Path | None = None
         self._poll = Poll()
+        self._best: dict[str, float] = {}
 
     def after_resume(self, runner: Any, checkpoint: Checkpoint) -> None:
         """Called once the run stands where ``checkpoint`` left it."""
@@ -72,8 +79,10 @@ class CheckpointHook(Hook):
             self._interim = Path(runner.work_dir, path.name)
 
     def before_train(self, runner: Any) -> None:
-        """Find a misspelt metric now, and not after the first epoch."""
+        """Find a misspelt metric or a damaged best.pth now, and not after the first epoch."""
         self._saved_step, self._saved_time = runner.iter, time.monotonic()
+        if self.save_best and runner.val_loop is not None:
+            on_main(lambda: self._read_best(runner))
         monitors = [h.monitor for h in runner.hooks if isinstance(h, EarlyStoppingHook)]
         if runner.val_loop is None or (self.save_best in (None, "auto") and not monitors):
             return
@@ -142,12 +151,27 @@ class CheckpointHook(Hook):
             f"{_KEY}.save_best={self.save_best!r} must be 'auto' or one of {list(names)}."
         )
 
+    def _read_best(self, runner: Any) -> None:
+        """Take the scores to beat from the file, unless they no longer compare with this run's."""
+        path = Path(runner.work_dir, "best.pth")
+        if not path.is_file():
+            return
+        meta, same = read_checkpoint(path).meta, _validation(runner)
+        ahead = meta.get("epoch", 0) > runner.epoch
+        if meta.get("epoch_steps") == runner.train_loop.epoch_steps:
+            ahead = meta["iter"] > runner.iter
+        if ahead or meta.get("validation", same) != same:
+            aside = path.replace(path.with_name(f"best_until_{runner.timestamp}.pth"))
+            why = "is from a later step" if ahead else "was chosen by another validation"
+            runner.logger.warning(f"best.pth {why}, and is now {aside.name}.")
+        else:
+            self._best = meta.get("metrics", {})
+
     def _save_best(self, runner: Any, metrics: dict[str, float]) -> None:
         key = self._best_key(metrics)
         sign = _SIGNS[self.rule or ("less" if "loss" in key else "greater")]
-        path = Path(runner.work_dir, "best.pth")
-        # The file itself holds the score to beat, so that a resumed run cannot lose it.
-        before = torch.load(path, weights_only=True, mmap=True)["meta"] if path.is_file() else {}
-        best = before.get("metrics", {}).get(key, -sign * math.inf)
+        best = self._best.get(key, -sign * math.inf)
         if isinstance(metrics[key], int | float) and sign * metrics[key] > sign * best:
-            write_checkpoint(runner, path, metrics=metrics)
+            path = Path(runner.work_dir, "best.pth")
+            write_checkpoint(runner, path, metrics=metrics, validation=_validation(runner))
+            self._best = dict(metrics)

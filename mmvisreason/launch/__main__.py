@@ -17,11 +17,8 @@ from mmvisreason.errors import InputError
 from mmvisreason.launch.report import FOLDER_VARIABLE, print_reported, report
 from mmvisreason.launch.signals import LAUNCHER_VARIABLE, SIGNAL_STATUS
 
-# After a signal, the ranks have this long to finish a step or a score, and to save.
-_ON_SIGNALS = [
-    "--signals-to-handle=SIGTERM,SIGUSR1,SIGINT,SIGHUP,SIGQUIT",
-    "--shutdown-timeout=600",
-]
+_SIGNALS = "--signals-to-handle=SIGTERM,SIGUSR1,SIGINT,SIGHUP,SIGQUIT"
+_SECONDS_TO_SAVE = "600"  # After a signal, for the ranks to finish a step or a score, and to save.
 
 
 def _count(name: str, value: str, least: int) -> int:
@@ -59,7 +56,8 @@ def main(ranks: str = "", *command: str) -> int:
     logging.disable(logging.ERROR)  # The agent narrates each rank's end; the ranks say why.
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update({FOLDER_VARIABLE: folder, LAUNCHER_VARIABLE: str(os.getpid())})
-        arguments = [*options, *_ON_SIGNALS, "--module", "mmvisreason", *command]
+        os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", _SECONDS_TO_SAVE)
+        arguments = [*options, _SIGNALS, "--module", "mmvisreason", *command]
         try:
             torchrun.run(torchrun.parse_args(arguments))
         except SignalException as stop:

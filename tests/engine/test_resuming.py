@@ -10,6 +10,7 @@ import torch
 
 from mmvisreason import apis
 from mmvisreason.config.loading import load_config
+from mmvisreason.config.work_dir import checkpoint_to_resume
 from mmvisreason.datasets.scenes import write_scenes
 from mmvisreason.engine import ValLoop
 from mmvisreason.errors import InputError
@@ -171,3 +172,48 @@ def test_a_checkpoint_of_the_first_release_resumes(scenes, tmp_path):
     torch.testing.assert_close(Recorder.seen[0], expected, rtol=0, atol=0)
     assert len(Recorder.seen) == 5
     assert files(tmp_path) == ["best.pth", "epoch_1.pth", "epoch_2.pth", "iter_3.pth"]
+
+
+def test_a_renamed_copy_is_never_pruned(scenes, trained, tmp_path):
+    shutil.copy(trained / "epoch_1.pth", tmp_path / "epoch_1_keep.pth")
+    train(scenes, tmp_path, {"default_hooks.checkpoint.max_keep_ckpts": 1}, max_iters=1)
+    assert files(tmp_path) == ["best.pth", "epoch_1_keep.pth", "iter_1.pth"]
+
+
+def test_norms_that_a_start_from_scratch_unfroze_stay_so(scenes, tmp_path):
+    options = {"model.backbone.norm_cfg": dict(type="BN", requires_grad=False)}
+    for step in (1, 2):
+        train(scenes, tmp_path, options, resume="auto", max_iters=step, validate=False)
+    first, second = (weights(tmp_path / f"iter_{n}.pth")["backbone.bn1.bias"] for n in (1, 2))
+    assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("change", [None, "earlier step", "other images"])
+def test_a_best_score_stands_only_where_it_compares(own_scenes, trained, tmp_path, change):
+    work = shutil.copytree(trained, tmp_path / "work")
+    if change == "other images":
+        write_scenes(own_scenes, "val", 2, seed=2)
+    resume = str(work / "epoch_1.pth") if change == "earlier step" else "auto"
+    train(own_scenes, work, {"train_cfg.max_epochs": 3}, resume=resume, max_iters=5)
+    assert len(list(work.glob("best*.pth"))) == 1 + bool(change)
+
+
+@pytest.mark.parametrize("name", ["best.pth", "history.json"])
+def test_a_damaged_record_is_named_at_once(scenes, trained, tmp_path, name):
+    work = shutil.copytree(trained, tmp_path / "work")
+    (work / name).write_text("")
+    with pytest.raises(InputError, match=f"{name} is .*damaged"):
+        train(scenes, work, resume="auto")
+
+
+def test_a_requeued_job_prefers_its_own_checkpoint(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    first = shutil.copy(trained / "epoch_1.pth", tmp_path)
+    assert checkpoint_to_resume(trained, first) == trained / "epoch_3.pth"
+    assert checkpoint_to_resume(tmp_path / "empty", first) == Path(first)
+
+
+@pytest.mark.parametrize("options", [{"randomness.seed": -1}, {"val_dataloader.batch_size": 0}])
+def test_a_count_out_of_range_is_named(scenes, tmp_path, options):
+    with pytest.raises(InputError, match=f"{next(iter(options))} is"):
+        train(scenes, tmp_path, options)

@@ -115,5 +115,5 @@ def test_the_last_step_and_slow_steps_are_logged(scenes, tmp_path, monkeypatch):
     assert re.search(r"\[3/4\].*eta: 0:00:00.*loss_mask", line)
     monkeypatch.setattr("mmvisreason.engine.progress._LONGEST_SILENCE", 0)
     train(scenes, tmp_path / "slow", max_iters=3)
-    assert log_of(tmp_path / "slow").count("loss_mask: ") == 3
+    assert log_of(tmp_path / "slow").count(" loss_mask: ") == 3
     assert "[2/5]" in log_of(tmp_path / "slow")

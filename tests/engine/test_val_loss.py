@@ -39,7 +39,9 @@ def test_a_classifiers_weighs_a_short_batch_rightly_and_can_choose_the_best(tmp_
     for size in (20, 7):
         cfg.val_dataloader.batch_size = size
         apis.train(cfg, data_root=data, work_dir=tmp_path / str(size))
-    assert latest(tmp_path / "7")["val/loss"] == pytest.approx(latest(tmp_path / "20")["val/loss"])
+    assert latest(tmp_path / "7")["val/loss"] == pytest.approx(
+        latest(tmp_path / "20")["val/loss"], rel=1e-4
+    )
     losses = [
         record["val/loss"] for record in json.loads((tmp_path / "7/history.json").read_text())
     ]

@@ -51,6 +51,7 @@ def test_18_two_jobs_share_a_node(scenes, trained, tmp_path):
 @pytest.mark.parametrize("spelling", ["--local-rank", "--local_rank"])
 def test_18_both_spellings_of_the_local_rank(monkeypatch, spelling):
     monkeypatch.setattr(os, "environ", dict(os.environ))
+    os.environ.pop("LOCAL_RANK", None)
     monkeypatch.setattr("mmvisreason.apis.train", lambda *_, **__: None)
     assert main(["train", CONFIG, f"{spelling}=3"]) == 0
     assert os.environ["LOCAL_RANK"] == "3"
