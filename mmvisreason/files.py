@@ -1,13 +1,17 @@
 """Read users' files, and write ours so that a crash or a full disk never leaves half of one."""
 
+import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from mmvisreason.errors import InputError, RunError
+
+_LONG_NAME = 200  # Bytes. Its draft might pass the usual limit of 255.
 
 
 @contextmanager
@@ -27,10 +31,23 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
+def make_writable(folder: Path, flag: str) -> None:
+    """Make the folder that ``flag`` names, before any work goes into what it is to hold."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Pass another `{flag}`."
+        ) from error
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a temporary file that takes the name ``path`` once it is complete and on disk."""
-    draft = path.with_name(f".{path.name}.tmp")
+    name = os.fsencode(path.name)
+    short = path.name if len(name) < _LONG_NAME else hashlib.sha256(name).hexdigest()
+    draft = path.with_name(f".{short}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -43,7 +60,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             draft.unlink(missing_ok=True)
     except (OSError, RuntimeError) as error:
         cause = error if isinstance(error, OSError) else error.__context__  # torch.save wraps it.
-        if not isinstance(cause, OSError):
+        if isinstance(error, RunError) or not isinstance(cause, OSError):
             raise
         raise RunError(
             f"Cannot write {path}: {cause.strerror}. Earlier files are intact. "

@@ -14,7 +14,7 @@ from mmvisreason.evaluation import CocoMetric, mistakes
 from mmvisreason.files import write_json
 from mmvisreason.visualization.charts import ap_chart, confusion_chart, precision_chart
 from mmvisreason.visualization.mistakes import draw_mistakes
-from mmvisreason.visualization.painting import save_picture
+from mmvisreason.visualization.saving import save_picture
 
 _FILES = ("class_ap.png", "precision_recall.png", "confusion.png", "worst.png", "confusion.json")
 _WORST = 12

@@ -10,12 +10,13 @@ from mmengine import Config
 
 from mmvisreason.apis.inferencer import Inferencer
 from mmvisreason.errors import InputError
-from mmvisreason.files import replacing
+from mmvisreason.files import make_writable, replacing
 from mmvisreason.inference.batching import ahead
 from mmvisreason.inference.prediction import Prediction
 from mmvisreason.inference.sources import sources
 from mmvisreason.progress import with_progress
-from mmvisreason.visualization.painting import MIN_SCORE, save_picture
+from mmvisreason.visualization.painting import MIN_SCORE
+from mmvisreason.visualization.saving import claim, is_ours, save_picture
 
 _PICTURES, _EXPLANATIONS = "pictures", "explanations"
 
@@ -30,13 +31,14 @@ class Summary(NamedTuple):
 
 def _image_files(inputs: Sequence[str | Path], out_dir: Path) -> dict[Path, Path]:
     """Map each image, once, to its path below the folder that holds them all."""
-    own = tuple(f"{(out_dir / name).resolve()}{os.sep}" for name in (_PICTURES, _EXPLANATIONS))
+    drawn = filter(is_ours, (out_dir / _PICTURES, out_dir / _EXPLANATIONS))
+    own = tuple(f"{folder.resolve()}{os.sep}" for folder in drawn)
     places: dict[str, Any] = {}
     for name in inputs:
         # A folder may hold `out_dir`, with the pictures of an earlier call.
         files = [file for file in sources(name) if not os.path.realpath(file).startswith(own)]  # type: ignore[arg-type]
         if not files:
-            raise InputError(f"The pictures would replace {name}. Name another `--out-dir`.")
+            raise InputError(f"{name} is output of an earlier call. Name another `--out-dir`.")
         for file in files:
             places.setdefault(os.path.abspath(file), file)  # type: ignore[arg-type]  # noqa: PTH100
     if not places:
@@ -64,6 +66,9 @@ def predict(
     files = _image_files([inputs] if isinstance(inputs, str | Path) else inputs, folder)
     model = Inferencer(checkpoint, config, precision=precision or "fp32", cfg_options=cfg_options)
     predictions = model.stream(files, boxes=boxes, explain=explain, batch_size=batch_size)
+    make_writable(folder, "--out-dir")
+    for name in [_PICTURES] * pictures + [_EXPLANATIONS] * explain:
+        claim(folder / name, "--out-dir")
 
     def explained() -> Iterator[Prediction]:  # Matplotlib's figures are for one thread.
         for one in predictions:

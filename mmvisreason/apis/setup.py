@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -17,6 +16,7 @@ from mmvisreason.config.flipping import name_sides
 from mmvisreason.config.loading import is_classifier
 from mmvisreason.engine import Runner
 from mmvisreason.errors import InputError
+from mmvisreason.files import make_writable
 
 # What MMEngine's registries and Python itself say about a wrong type or key in a config.
 _CONFIG_FAULT = re.compile(r"is not in the \S+ registry|__init__\(\) (got an unexpected|missing)")
@@ -66,13 +66,7 @@ def building(cfg: Config) -> Iterator[None]:
 
 def make_runner(cfg: Config, splits: Sequence[str], notes: Sequence[str]) -> Runner:
     """Build the runner for ``splits``, and log what was decided on the way to it."""
-    try:
-        Path(cfg.work_dir).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=cfg.work_dir).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {cfg.work_dir}: {error.strerror}. Pass another `--work-dir`."
-        ) from error
+    make_writable(Path(cfg.work_dir), "--work-dir")
     unused = [split for split in ("train", "val", "test") if split not in splits]
     runner = Runner.from_cfg(cfg, [key for split in unused for key in runtime.split_keys(split)])
     for note in notes:

@@ -17,6 +17,7 @@ from mmvisreason.config.flipping import add_flip
 from mmvisreason.config.loading import as_list, is_classifier, load_config, type_name
 from mmvisreason.errors import InputError
 from mmvisreason.evaluation.mistakes import KeepAnswers
+from mmvisreason.files import make_writable
 from mmvisreason.launch.device import resolve_precision
 from mmvisreason.launch.group import joined, on_main
 from mmvisreason.weights import read_checkpoint
@@ -64,6 +65,8 @@ def test(
     folder = set_work_dir(cfg, work_dir)
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
         raise InputError(f"--out {out} is written as a pickle. End its name in .pkl.")
+    if out is not None:
+        make_writable(Path(out).parent, "--out")
     classifies = is_classifier(cfg)
     if classifies and (tta or draw):
         raise InputError("--tta, --show and --show-dir are for detectors. Leave them out.")

@@ -11,7 +11,8 @@ from mmengine.hooks import Hook
 from mmvisreason.datasets.images import read_image
 from mmvisreason.datasets.skipping import color_type_of
 from mmvisreason.errors import InputError
-from mmvisreason.visualization.painting import MIN_SCORE, paint, save_picture
+from mmvisreason.visualization.painting import MIN_SCORE, paint
+from mmvisreason.visualization.saving import claim, save_picture
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY")
 
@@ -36,6 +37,9 @@ class DrawDetections(Hook):
         dataset = runner.test_dataloader.dataset
         self._images = Path(dataset.data_prefix["img"]).absolute()
         self._classes, self._color_type = dataset.metainfo["classes"], color_type_of(dataset)
+        data = Path(dataset.data_root or self._images.parent).resolve()
+        if self.folder is not None and self.folder.resolve().is_relative_to(data):
+            claim(self.folder, "--show-dir")  # Another split's images may have the same names.
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None

@@ -2,14 +2,12 @@
 
 import colorsys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from pycocotools import mask as mask_tools
 
-from mmvisreason.files import replacing
 from mmvisreason.visualization.text import ink, legible
 
 Colour = tuple[int, ...]
@@ -103,11 +101,3 @@ def paint_ranking(image: np.ndarray, names: Sequence[str], scores: np.ndarray) -
         tint = (225, 225, 225) if row else colour(0)
         painting.caption((0, 0, 0, 0), (legible(name), f"{score:.2f}"), tint)
     return painting.picture
-
-
-def save_picture(picture: np.ndarray, path: Path) -> None:
-    """Write a JPEG or a PNG, as the name says. Any other name gets ``.png`` added."""
-    if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
-        path = path.with_name(f"{path.name}.png")
-    with replacing(path) as file:
-        file.write(cv2.imencode(path.suffix, picture)[1].tobytes())

@@ -11,6 +11,7 @@ import torch
 from mmvisreason import apis
 from mmvisreason.cli import main
 from mmvisreason.errors import InputError
+from mmvisreason.visualization import DrawDetections
 from tests import runs
 from tests.fine_grained import tiny, write_digits
 from tests.pictures import DAMAGE, as_jpeg
@@ -39,7 +40,7 @@ def predict(checkpoint, out_dir, *arguments, status=0):
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file())
 
 
 def test_it_gives_the_detections_that_test_scored(scenes, trained, tmp_path):
@@ -113,6 +114,7 @@ def test_bad_images_are_reported_and_the_rest_go_on(own_scenes, trained, tmp_pat
 
 def test_each_input_gets_a_picture_of_its_own(scenes, trained, tmp_path):
     names = ["a/[1].png", "a/x.bmp", "a/x.png", os.fsdecode(b"a/\xff.png"), "b/deep/x.png"]
+    names.append(f"b/{'long' * 62}.png")
     for name in [*names, "a/notes.txt", "a/.hidden.png"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(scenes / "val/00001.png", tmp_path / name)
@@ -130,16 +132,26 @@ def test_each_input_gets_a_picture_of_its_own(scenes, trained, tmp_path):
         (["val/*.jpg"], "no file or folder at"),
         (["val/absent.png"], "No such file"),
         (["annotations"], "holds no image"),
-        (["out/pictures"], "would replace"),
         (["val", "--explain"], "Only IVR, ACNet and VSRAM"),
         (["val", "--boxes", "annotations/instances_val.json"], "Only a region classifier"),
     ],
 )
 def test_a_fault_is_one_message(own_scenes, trained, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(own_scenes)
-    shutil.copytree("train", "out/pictures")
     predict(trained / "epoch_3.pth", own_scenes / "out", *arguments, status=2)
     assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_no_image_of_the_users_is_replaced_or_passed_over(own_scenes, trained):
+    checkpoint, before = trained / "epoch_3.pth", (own_scenes / "train/00001.png").read_bytes()
+    with pytest.raises(InputError, match="could replace"):
+        runs.score(
+            own_scenes, checkpoint, own_scenes / "w", draw=DrawDetections(own_scenes / "train")
+        )
+    (own_scenes / "train").rename(own_scenes / "pictures")
+    predict(checkpoint, own_scenes, own_scenes / "val", status=2)
+    assert len(predict(checkpoint, own_scenes, own_scenes, "--no-pictures")) == 13
+    assert (own_scenes / "pictures/00001.png").read_bytes() == before
 
 
 def test_regions_get_the_labels_that_test_scored(scenes, regions, tmp_path):

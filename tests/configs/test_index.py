@@ -43,6 +43,7 @@ def test_the_parts_add_up_to_a_real_prediction(index, monkeypatch):
     cfg = load_config(CONFIG, options | {"model.test_cfg.rcnn.nms.iou_threshold": 0.99})
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # Its fused kernels go uncounted.
     model = apis.init_model(cfg)
+    model.roi_head.test_cfg.mask_format = "rle"  # Pasting bitmaps takes matrix products.
     with FlopCounterMode(display=False) as counter:
         found = inference_detector(model, cv2.randu(IMAGE.copy(), 0, 255)).pred_instances
     assert len(found) == 100

@@ -86,7 +86,7 @@ def _prepare(config: str, checkpoint: str | None, image: Path, folder: Path) -> 
     if baseline and not checkpoint:
         write_detector(config, image, weights)
     model: Any = init_model(config, checkpoint or (weights if baseline else None), "cpu")
-    count = max(getattr(module, "num_classes", 0) for module in model.modules())
+    count = max(getattr(module, "num_classes", 0) or 0 for module in model.modules())
     classes = model.dataset_meta["classes"] or [f"class {label}" for label in range(count)]
     state = {key: value.contiguous() for key, value in model.state_dict().items()}
     torch.save(dict(state_dict=state, meta=dict(dataset_meta=dict(classes=classes))), weights)
