@@ -57,7 +57,7 @@ class SideBySide(RegionClassifier):
         regions, found = self._latest
         for name, core in self.others.items():
             terms = core.losses(regions, found[name], labels, torch.ones_like(labels).float())
-            losses[f"loss of {name}"] = sum(terms.values())
+            losses[f"loss of {name}"] = torch.stack(list(terms.values())).sum()
         return losses
 
 

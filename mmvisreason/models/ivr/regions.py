@@ -11,7 +11,7 @@ from mmvisreason.ops import transfer
 from mmvisreason.ops.crop_paste import Crop, Paste
 
 
-def _places(lengths: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+def _places(lengths: Sequence[int]) -> tuple[np.ndarray, ...]:
     """Return the image of each row, and its place in that image."""
     return np.nonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
 
