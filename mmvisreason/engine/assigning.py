@@ -43,6 +43,6 @@ def assign_in_chunks(model: nn.Module) -> None:
     """Give crowded images the same matches without a matrix of every object against every prior."""
     for module in model.modules():
         for name in ("assigner", "bbox_assigner"):
-            held = getattr(module, name, None)
+            held: Any = getattr(module, name, None)
             for assigner in filter(_has_usual_options, held if isinstance(held, list) else [held]):
                 assigner.assign = partial(_assign, assigner)

@@ -43,7 +43,7 @@ class TrainLoop(EpochBasedTrainLoop):
             )
         super().__init__(runner, dataloader, max_epochs or 1, **kwargs)
         self._seed = derive_seed(runner.seed, runner.rank)
-        loader = self.dataloader  # type: ignore[has-type]
+        loader = self.dataloader
         batches = SeededBatches(loader.batch_sampler, self._seed)
         self.dataloader: Any = loader_like(loader, loader.dataset, batches, persistent=True)
         self.epoch_steps = len(self.dataloader)

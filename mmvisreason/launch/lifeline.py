@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -23,7 +24,7 @@ _GRACE_SECONDS = 10  # For a rank that is about to end with a message of its own
 @contextmanager
 def lifeline() -> Iterator[None]:
     """Watch the other ranks until all leave this block."""
-    group = dist.new_group(backend="gloo", timeout=_LONGEST_RUN)
+    group: Any = dist.new_group(backend="gloo", timeout=_LONGEST_RUN)
     peers = [0] if dist.get_rank() else range(1, dist.get_world_size())
     lost: list[RunError] = []
     left = threading.Event()
