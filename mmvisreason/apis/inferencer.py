@@ -147,7 +147,8 @@ class Inferencer:
 
     def _padded_shape(self, one: Loaded) -> tuple[int, ...]:
         """Only images of one padded shape share a batch, since padding moves the results."""
-        divisor = getattr(self.model.data_preprocessor, "pad_size_divisor", 1)
+        padding = vars(self.model.data_preprocessor)
+        divisor = padding.get("valid_size_divisor") or padding.get("pad_size_divisor", 1)
         return tuple(-(-side // divisor) for side in one.shape)
 
     @torch.no_grad()

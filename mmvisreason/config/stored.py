@@ -45,10 +45,6 @@ def for_prediction(config: dict[str, Any], source: str) -> dict[str, Any]:
         while "dataset" in dataset:
             dataset = dataset["dataset"]
         model, pipeline = _data((dict(config["model"]), list(map(dict, dataset["pipeline"]))))
-        preprocessor = model.get("data_preprocessor") or {}
-        if config.get("compile_static") and "valid_size_divisor" in preprocessor:
-            # `--compile` pads more widely than `test` does, and padding moves the detections.
-            preprocessor["pad_size_divisor"] = preprocessor.pop("valid_size_divisor")
         return dict(
             default_scope=config.get("default_scope", "mmdet"),
             model=model,

@@ -5,9 +5,7 @@ import torch
 from mmengine import Config
 
 from mmvisreason import apis
-from mmvisreason.config.stored import stored_config
 from mmvisreason.errors import InputError
-from mmvisreason.weights import read_checkpoint
 from tests import runs
 
 
@@ -78,9 +76,3 @@ def test_imports_hooks_and_files_are_left_out(edited, scenes):
 def test_a_broken_one_is_a_clear_fault(edited, options):
     with pytest.raises(InputError, match="gives no `model`"):
         apis.Inferencer(edited(options))
-
-
-def test_the_padding_of_a_compiled_run_is_undone(edited):
-    padding = dict(pad_size_divisor=128, valid_size_divisor=32)
-    path = edited({"compile_static": True, "model.data_preprocessor": padding})
-    assert stored_config(read_checkpoint(path)).model.data_preprocessor.pad_size_divisor == 32

@@ -30,7 +30,8 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
     Args:
         valid_size_divisor: Each image's `pad_shape`, inside which anchors are trained, is its size
             rounded up to this. By default that is `pad_size_divisor`; setting it lets batches be
-            padded more coarsely without training on more padding.
+            padded more coarsely without training on more padding. Outside training, batches are
+            padded to this alone, since padding moves the detections.
     """
 
     def __init__(self, *args: Any, valid_size_divisor: int | None = None, **kwargs: Any) -> None:
@@ -49,10 +50,10 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
         fields = {key: self._upload(field) for key, field in value.items()}
         return type(value)(metainfo=value.metainfo, **fields)
 
-    def _stack(self, images: list[Tensor]) -> Tensor:
+    def _stack(self, images: list[Tensor], divisor: int) -> Tensor:
         largest = tuple(max(image.shape[dim] for image in images) for dim in (1, 2))
         batch = torch.empty(
-            (len(images), len(images[0]), *_round_up(largest, self.pad_size_divisor)),
+            (len(images), len(images[0]), *_round_up(largest, divisor)),
             device=self.device,
             memory_format=torch.channels_last,
         ).fill_(self.pad_value)
@@ -68,11 +69,11 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         """Map (C, h, w) `inputs` to one float32 (B, C, H, W) batch, with new `data_samples`."""
         images = list(data["inputs"])
-        batch = self._stack(images)
+        divisor = self.valid_size_divisor or self.pad_size_divisor
+        batch = self._stack(images, self.pad_size_divisor if training else divisor)
         if data.get("data_samples") is None:
             return {"inputs": batch, "data_samples": None}
         samples = [self._upload(sample) for sample in data["data_samples"]]
-        divisor = self.valid_size_divisor or self.pad_size_divisor
         for sample, image in zip(samples, images, strict=True):
             pad_shape = _round_up(image.shape[1:], divisor)
             sample.set_metainfo(

@@ -126,3 +126,4 @@ def test_coarser_padding_trains_the_same_anchors():
     batch = model.data_preprocessor(random_batch((1, 1)), training=True)
     assert batch["inputs"].shape == (2, 3, 128, 256)
     assert [image.pad_shape for image in batch["data_samples"]] == [(128, 160), (96, 192)]
+    assert model.data_preprocessor(random_batch((1, 1)))["inputs"].shape == (2, 3, 128, 192)
