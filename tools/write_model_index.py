@@ -40,7 +40,7 @@ COLLECTIONS = {  # By folder: the name, and the arXiv number of the paper that i
     "vsram": ("VSRAM", "1406.6247"),
 }
 IMAGE = np.zeros((600, 1000, 3), np.uint8)
-REGIONS = np.tile(np.float32([100, 100, 300, 300]), (20, 1))
+REGIONS = np.tile(np.array([100, 100, 300, 300], np.float32), (20, 1))
 _HEADER = "# Written by tools/write_model_index.py, which keeps `Results`. See docs/weights.md.\n"
 
 

@@ -69,7 +69,7 @@ class Inferencer:
         cfg = config_for(config, weights, cfg_options)
         cfg.model.pop("missing", None)
         set_mask_format(cfg, "rle")
-        self.model: Any = build_model(cfg, weights, self.device)
+        self.model = build_model(cfg, weights, self.device)
         keep_coordinates_exact(self.model)
         count = max(node.get("num_classes") or 0 for _, node in walk(cfg.model))
         self.classes: list[str] = self.model.dataset_meta["classes"] or list(map(str, range(count)))
@@ -166,7 +166,8 @@ class Inferencer:
         else:
             rows = [(out.pred_instances.scores, out.pred_instances.labels) for out in outputs]
         for at, prediction in enumerate(one.prediction for one in batch):
-            self._fill(prediction, *rows[at], outputs[at].get("pred_instances"))
+            scores, labels = rows[at]
+            self._fill(prediction, scores, labels, outputs[at].get("pred_instances"))
             prediction.explanation = reasons and reasons[at]
 
     def _fill(self, prediction: Prediction, scores: Tensor, labels: Tensor, found: Any) -> None:

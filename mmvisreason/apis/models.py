@@ -36,7 +36,7 @@ def config_for(
     return load_config(stored_config(weights), options)
 
 
-def build_model(cfg: Config, weights: Checkpoint | None, device: str | torch.device) -> nn.Module:
+def build_model(cfg: Config, weights: Checkpoint | None, device: str | torch.device) -> Any:
     """Fit ``cfg`` to the classes and the graph of the ``weights``, and load them in eval mode."""
     drop_pretrained(cfg)
     stated = as_list((cfg.get("metainfo") or {}).get("classes"))

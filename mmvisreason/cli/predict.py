@@ -39,7 +39,9 @@ def run(args: Namespace) -> None:
         from mmvisreason.apis import predict
 
     keys = ("config", "boxes", "explain", "pictures", "min_score", "batch_size", "precision")
-    options = {key: getattr(args, key) for key in keys} | dict(cfg_options=cfg_options(args))
-    done = predict(args.checkpoint, args.inputs, args.out_dir, **options)
+    options = {key: getattr(args, key) for key in keys}
+    done = predict(
+        args.checkpoint, args.inputs, args.out_dir, cfg_options=cfg_options(args), **options
+    )
     failed = f" {done.failed} could not be used, and have an `error` there." if done.failed else ""
     print(f"Wrote {done.file}, for {done.images} images.{failed}")

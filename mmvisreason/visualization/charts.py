@@ -50,7 +50,7 @@ def ap_chart(
         for at, (kind, values) in enumerate(scores.items()):
             ends = xs + _BAR * np.array([values[label] for label in shown])
             sheet.page.hlines(ys - 6.5 + (at + 0.5) * thick, xs, ends, tints[kind], lw=0.72 * thick)
-        for label, name, x, y in zip(shown, names, xs, ys, strict=True):
+        for label, name, x, y in zip(shown, names, xs.tolist(), ys.tolist(), strict=True):
             sheet.write(x - 6, y, name, ha="right", size=9)
             figures = f"{first[label]:.2f} ({counts.get(label, 0)})"
             sheet.write(x + _BAR + 4, y, figures, ha="left", size=8, color=BLUE)

@@ -38,7 +38,8 @@ class Sheet:
 
     def write(self, x: float, y: float, text: str, **style: Any) -> None:
         """Add text, centred on a place unless ``style`` says otherwise."""
-        self.page.text(x, y, text, **dict(ha="center", va="center") | style)
+        style = {"ha": "center", "va": "center", **style}
+        self.page.text(x, y, text, **style)
 
     def show(self, image: np.ndarray, x: float, y: float, width: int, height: int) -> None:
         """Fit a BGR or grey uint8 image into a box, in the middle of its top."""

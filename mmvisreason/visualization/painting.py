@@ -16,7 +16,7 @@ MIN_SCORE = 0.5
 _MIN_SIDE = 480  # Pixels. Smaller images are enlarged, or the captions would hide them.
 _HUE_STEP = 0.381966  # The golden angle keeps any number of neighbours apart.
 _RANKS_DRAWN = 3
-_CAPTION_ROWS = range(4)
+_CAPTION_ROWS = (0, 1, 2, 3, -1, -2)  # The places that a caption tries, in lines from its own.
 
 
 def colour(number: int) -> Colour:
@@ -46,13 +46,13 @@ class Painting:
         cv2.rectangle(self.picture, corners[:2], corners[2:], tint, self._text_size // 6)
 
     def caption(self, box: Any, words: Sequence[str], tint: Colour) -> None:
-        """Write ``legible`` words above a box, or just below if that is taken, or else nowhere."""
+        """Write ``legible`` words above a box, or near there if that is taken, or else nowhere."""
         height, width = self.picture.shape[:2]
         coverage = np.hstack([ink(word, self._text_size) for word in words])[:height, :width]
         (down, across), (x, y) = coverage.shape, self._corners(box)[:2]
         left = min(x, width - across)
         for row in _CAPTION_ROWS:
-            top = min(max(y - down, 0) + row * down, height - down)
+            top = min(max(max(y - down, 0) + row * down, 0), height - down)
             area = np.s_[top : top + down, left : left + across]
             if not self._captioned[area].any():
                 self._captioned[area] = True
@@ -61,7 +61,7 @@ class Painting:
 
     def shade(self, masks: Sequence[Any], tints: Sequence[Colour]) -> None:
         """Tint (H, W) bitmaps or RLEs. Where they overlap, the last one shows."""
-        owners = None
+        owners: Any = None
         for number, mask in enumerate(masks, 1):
             bitmap = mask_tools.decode(mask).view(bool) if isinstance(mask, dict) else mask
             owners = np.zeros_like(bitmap, np.uint16) if owners is None else owners

@@ -50,7 +50,7 @@ def _draw_edges(sheet: Sheet, edges: np.ndarray, centres: np.ndarray, rows: np.n
                 sheet.page.add_artist(arrow)
     for number, row in enumerate(rows, 1):
         disc = dict(boxstyle="circle,pad=0.15", facecolor="white", lw=0)
-        sheet.write(*centres[row], str(number), size=8, bbox=disc)
+        sheet.write(centres[row, 0], centres[row, 1], str(number), size=8, bbox=disc)
 
 
 def _draw_rounds(

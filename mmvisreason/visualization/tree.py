@@ -17,7 +17,9 @@ def draw_tree(reasons: Mapping[str, np.ndarray], classes: Sequence[str]) -> np.n
     paths, scores, leaf_scores = (reasons[key] for key in ("path_probs", "scores", "leaf_scores"))
     image = Painting(reasons["input"], _TILE / max(reasons["input"].shape[:2])).picture
     leaves = np.sort(np.argsort(-paths, kind="stable")[:_MAX_LEAVES])
-    names = [legible(classes[label]) for label in (scores.argmax(), *leaf_scores[leaves].argmax(1))]
+    names = [
+        legible(classes[int(label)]) for label in (scores.argmax(), *leaf_scores[leaves].argmax(1))
+    ]
     depth, width = len(paths).bit_length() - 1, _PITCH * max(len(leaves), 3)
     columns = width / 2 + _PITCH * (np.arange(len(leaves)) - (len(leaves) - 1) / 2)
     top = 70 + _TILE

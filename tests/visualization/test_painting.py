@@ -38,7 +38,7 @@ def test_captions_never_cover_one_another():
         return painting.picture.any((1, 2)).sum()
 
     assert captioned(3) == 3 * captioned(1) > 0
-    assert captioned(50) == captioned(4)
+    assert captioned(50) == captioned(6)
 
 
 def test_names_are_never_markup():

@@ -17,7 +17,7 @@ from mmvisreason.models.backbones.folding import fold
 _ONEDNN = torch.ops.mkldnn
 _NARROW = 16  # Channels.
 # `data_ptr` counts as a write, and PyTorch 2.10 lacks `const_data_ptr`.
-_address = getattr(Tensor, "const_data_ptr", torch._C._data_address)
+_address: Any = getattr(Tensor, "const_data_ptr", torch._C._data_address)  # type: ignore[attr-defined]
 
 
 def _runs_on_onednn(x: Tensor, dtype: torch.dtype) -> bool:
