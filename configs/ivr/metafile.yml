@@ -9,8 +9,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_aognet12m_ade.py
   Metadata:
-    Parameters: 63366941
-    FLOPs: 266232895350
+    Parameters: 53820701
+    FLOPs: 222474318710
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -18,8 +18,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_aognet12m_coco.py
   Metadata:
-    Parameters: 51855545
-    FLOPs: 250751784822
+    Parameters: 42668729
+    FLOPs: 207085220726
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -27,8 +27,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_r50_ade.py
   Metadata:
-    Parameters: 75983594
-    FLOPs: 312844857600
+    Parameters: 66437354
+    FLOPs: 269086280960
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -36,8 +36,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_r50_coco.py
   Metadata:
-    Parameters: 64472198
-    FLOPs: 297363747072
+    Parameters: 55285382
+    FLOPs: 253697182976
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -45,8 +45,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_rla50_ade.py
   Metadata:
-    Parameters: 76265194
-    FLOPs: 320459424000
+    Parameters: 66718954
+    FLOPs: 276700847360
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -54,8 +54,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/faster_rcnn_ivr_rla50_coco.py
   Metadata:
-    Parameters: 64753798
-    FLOPs: 304978313472
+    Parameters: 55566982
+    FLOPs: 261311749376
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -64,7 +64,7 @@ Models:
   Config: configs/ivr/ivr_r18_coco_small.py
   Metadata:
     Parameters: 12836372
-    FLOPs: 4634070720
+    FLOPs: 4634065920
     Input Size: 3x192x320
     Epochs: 4
     Batch Size: 8
@@ -73,7 +73,7 @@ Models:
   Config: configs/ivr/ivr_r50_ade.py
   Metadata:
     Parameters: 178992552
-    FLOPs: 127826792200
+    FLOPs: 127826744320
     Input Size: 3x600x1000
     Iterations: 320000
     Batch Size: 1
@@ -82,7 +82,7 @@ Models:
   Config: configs/ivr/ivr_r50_coco.py
   Metadata:
     Parameters: 166049076
-    FLOPs: 127366729480
+    FLOPs: 127366681600
     Input Size: 3x600x1000
     Iterations: 720000
     Batch Size: 1
@@ -91,7 +91,7 @@ Models:
   Config: configs/ivr/ivr_r50_vg.py
   Metadata:
     Parameters: 202123023
-    FLOPs: 128648941320
+    FLOPs: 128648893440
     Input Size: 3x600x1000
     Iterations: 640000
     Batch Size: 1
@@ -99,8 +99,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_aognet12m_ade.py
   Metadata:
-    Parameters: 66371049
-    FLOPs: 420433778550
+    Parameters: 56824809
+    FLOPs: 376675201910
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -108,8 +108,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_aognet12m_coco.py
   Metadata:
-    Parameters: 54498825
-    FLOPs: 302152079222
+    Parameters: 45312009
+    FLOPs: 258485515126
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -117,8 +117,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_r50_ade.py
   Metadata:
-    Parameters: 78987702
-    FLOPs: 467045740800
+    Parameters: 69441462
+    FLOPs: 423287164160
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -126,8 +126,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_r50_coco.py
   Metadata:
-    Parameters: 67115478
-    FLOPs: 348764041472
+    Parameters: 57928662
+    FLOPs: 305097477376
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -135,8 +135,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_rla50_ade.py
   Metadata:
-    Parameters: 79269302
-    FLOPs: 474660307200
+    Parameters: 69723062
+    FLOPs: 430901730560
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -144,8 +144,8 @@ Models:
   In Collection: IVR
   Config: configs/ivr/mask_rcnn_ivr_rla50_coco.py
   Metadata:
-    Parameters: 67397078
-    FLOPs: 356378607872
+    Parameters: 58210262
+    FLOPs: 312712043776
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
