@@ -14,6 +14,11 @@ Models:
     Input Size: 3x224x224
     Epochs: 8
     Batch Size: 16
+  Results:
+  - Task: Image Classification
+    Dataset: CUB-200-2011 (20 species)
+    Metrics:
+      Top 1 Accuracy: 74.6
 - Name: acnet_r50_aircraft
   In Collection: ACNet
   Config: configs/acnet/acnet_r50_aircraft.py

@@ -14,6 +14,11 @@ Models:
     Input Size: 1x60x60
     Epochs: 25
     Batch Size: 128
+  Results:
+  - Task: Image Classification
+    Dataset: Cluttered MNIST (20,000 training images)
+    Metrics:
+      Top 1 Accuracy: 81.1
 - Name: ram_mnist
   In Collection: VSRAM
   Config: configs/vsram/ram_mnist.py
@@ -23,6 +28,11 @@ Models:
     Input Size: 1x28x28
     Epochs: 12
     Batch Size: 128
+  Results:
+  - Task: Image Classification
+    Dataset: MNIST (20,000 training images)
+    Metrics:
+      Top 1 Accuracy: 98.4
 - Name: vsram_cluttered_mnist
   In Collection: VSRAM
   Config: configs/vsram/vsram_cluttered_mnist.py
@@ -32,6 +42,11 @@ Models:
     Input Size: 1x60x60
     Epochs: 25
     Batch Size: 128
+  Results:
+  - Task: Image Classification
+    Dataset: Cluttered MNIST (20,000 training images)
+    Metrics:
+      Top 1 Accuracy: 87.5
 - Name: vsram_mnist
   In Collection: VSRAM
   Config: configs/vsram/vsram_mnist.py
@@ -41,6 +56,11 @@ Models:
     Input Size: 1x28x28
     Epochs: 12
     Batch Size: 128
+  Results:
+  - Task: Image Classification
+    Dataset: MNIST (20,000 training images)
+    Metrics:
+      Top 1 Accuracy: 96.6
 - Name: vsram_r18_cub_small
   In Collection: VSRAM
   Config: configs/vsram/vsram_r18_cub_small.py
@@ -50,6 +70,11 @@ Models:
     Input Size: 3x224x224
     Epochs: 4
     Batch Size: 16
+  Results:
+  - Task: Image Classification
+    Dataset: CUB-200-2011 (20 species)
+    Metrics:
+      Top 1 Accuracy: 69.1
 - Name: vsram_r50_aircraft
   In Collection: VSRAM
   Config: configs/vsram/vsram_r50_aircraft.py
