@@ -68,6 +68,12 @@ Models:
     Input Size: 3x192x320
     Epochs: 4
     Batch Size: 8
+  Results:
+  - Task: Region Classification
+    Dataset: COCO (1,400 training and 350 validation images of val2017)
+    Metrics:
+      class AP: 36.1
+      instance AC: 56.5
 - Name: ivr_r50_ade
   In Collection: IVR
   Config: configs/ivr/ivr_r50_ade.py

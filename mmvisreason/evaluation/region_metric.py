@@ -97,7 +97,8 @@ class RegionMetric(BaseMetric):
             )
         if not all(np.isfinite(image.probabilities["final"]).all() for image in results):
             raise RunError("The model's predictions are not finite. Try `--precision fp32`.")
-        metrics, rows = {}, []
+        metrics: dict[str, float] = {}
+        rows = []
         for stage in results[0].probabilities:
             scores, by_class = region_scores([own.probabilities[stage] for own in results], labels)
             rows.append([stage, *(f"{100 * value:.1f}" for value in scores.values())])
