@@ -1,5 +1,7 @@
 """The tree's three kinds of part. Each reads an (N, D, H, W) map."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,7 +10,7 @@ from mmvisreason.models.backbones.attention import SE
 from mmvisreason.models.backbones.conv_norm import conv_norm
 
 REDUCTION = 16  # Of the hidden layers in the context block and the channel attention.
-POOLINGS = {"max": torch.amax, "mean": torch.mean}
+POOLINGS: dict[str, Callable[..., Tensor]] = {"max": torch.amax, "mean": torch.mean}
 _ASPP_DILATIONS = (1, 6, 12, 18)
 
 
