@@ -81,15 +81,22 @@ class _Kept(_Convolution):
         self.bias = None if self.bias is None else self.bias.to(dtype, copy=True)
         self.dtype, self.fused = dtype, self.folded and _runs_on_onednn(x, dtype)
         self.geometry = (self.padding, self.stride, self.dilation, self.groups)
-        if self.fused:
-            self.weights = [
+        self.packed: dict[int, list[Tensor]] = {}
+        self.clones = _watch(sources)
+        self.made_from = (dtype, *map(_address, self.clones))
+
+    def _packed(self, x: Tensor) -> list[Tensor]:
+        """Pack the weights once for each doubling of the map: oneDNN's layout follows its size."""
+        images, _, *sides = x.shape
+        octave = (sides[0] * sides[1]).bit_length()
+        if octave not in self.packed:
+            self.packed[octave] = [
                 _ONEDNN._reorder_convolution_weight(
-                    weight, *self.geometry, (len(x), weight.shape[1] * self.groups, *x.shape[2:])
+                    weight, *self.geometry, (images, weight.shape[1] * self.groups, *sides)
                 )
                 for weight in self.weights
             ]
-        self.clones = _watch(sources)
-        self.made_from = (dtype, *map(_address, self.clones))
+        return self.packed[octave]
 
     def _fuse(self, x: Tensor, layer: tuple, residual: Tensor | None, relu: bool) -> Tensor:
         x = x.to(self.dtype).contiguous(memory_format=torch.channels_last)
@@ -106,9 +113,10 @@ class _Kept(_Convolution):
     ) -> Tensor:
         if not self.fused:
             return super().__call__(x, side, norm, residual, relu)
+        weights = self._packed(x)
         if side is not None:
-            residual = self._fuse(side, (self.weights[1], None), residual, relu=False)
-        return self._fuse(x, (self.weights[0], self.bias), residual, relu)
+            residual = self._fuse(side, (weights[1], None), residual, relu=False)
+        return self._fuse(x, (weights[0], self.bias), residual, relu)
 
 
 _kept: WeakKeyDictionary[nn.Module, _Kept] = WeakKeyDictionary()
