@@ -13,6 +13,7 @@ from mmvisreason.apis.plots import clear_plots, write_plots
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
 from mmvisreason.coco.annotations import read_coco
 from mmvisreason.config import reasoning, runtime, start
+from mmvisreason.config.detection import ann_path
 from mmvisreason.config.flipping import add_flip
 from mmvisreason.config.loading import as_list, is_classifier, load_config, type_name
 from mmvisreason.errors import InputError
@@ -30,8 +31,7 @@ def _set_result_files(cfg: Config, folder: Path) -> list[str]:
     metrics = [one for one in as_list(cfg.test_evaluator) if type_name(one) == "CocoMetric"]
     if not metrics:
         return []
-    dataset = cfg.test_dataloader.dataset
-    truth = read_coco(Path(dataset.get("data_root") or "", dataset.ann_file))
+    truth = read_coco(ann_path(cfg.test_dataloader.dataset))
     for metric in metrics:
         metric.outfile_prefix = metric.get("outfile_prefix") or str(folder / "results")
         metric.format_only = metric.get("format_only") or not len(truth.boxes)

@@ -66,23 +66,24 @@ def _locate(cfg: Config, datasets: Sequence[tuple[str, Any]], root: str | None) 
     variable = stated_root(cfg)
     if not root and not variable:
         return
-    moving = [(split, node) for split, node in datasets if root or is_inherited(_ann_path(node))]
+    moving = [(split, node) for split, node in datasets if root or is_inherited(ann_path(node))]
     cfg.data_root = root or variable
     for split, node in moving:
         _move(node, split, Path(cfg.data_root).expanduser())
 
 
-def _ann_path(dataset: Any) -> Path:
+def ann_path(dataset: Any) -> Path:
+    """Return the annotation file of a data set's config."""
     return Path(dataset.get("data_root") or "", dataset.ann_file)
 
 
 def _read(dataset: Any) -> CocoFile:
-    if not _ann_path(dataset).is_file():
+    if not ann_path(dataset).is_file():
         raise InputError(
-            f"There is no {_ann_path(dataset)}. Put the data there, or name its folder with "
+            f"There is no {ann_path(dataset)}. Put the data there, or name its folder with "
             "`--data-root DIR`."
         )
-    return read_coco(_ann_path(dataset))
+    return read_coco(ann_path(dataset))
 
 
 def _use_our_metric(cfg: Config, split: str) -> None:
@@ -124,7 +125,7 @@ def prepare_data(
         for split, node in datasets
         for metric in as_list(cfg.get(f"{split}_evaluator"))
         if metric.get("ann_file")
-        and (Path(metric.ann_file) == _ann_path(node) or is_inherited(metric.ann_file))
+        and (Path(metric.ann_file) == ann_path(node) or is_inherited(metric.ann_file))
     ]
     _locate(cfg, datasets, root)
     for metric in followers:

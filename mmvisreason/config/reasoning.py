@@ -10,6 +10,7 @@ from mmengine import Config
 from torch import Tensor
 
 from mmvisreason.coco.annotations import read_coco
+from mmvisreason.config.detection import ann_path
 from mmvisreason.config.loading import type_name, walk
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge import read_graph
@@ -34,7 +35,7 @@ def _stored_graph(checkpoint: Checkpoint) -> dict[str, Tensor]:
 
 def _annotation_files(cfg: Config, split: str) -> list[Path]:
     nodes = (node for _, node in walk(cfg[f"{split}_dataloader"].dataset) if "ann_file" in node)
-    return [Path(node.get("data_root") or "", node["ann_file"]) for node in nodes]
+    return [ann_path(node) for node in nodes]
 
 
 def _checked_graph(file: str, classes: Sequence[str]) -> dict[str, Tensor]:

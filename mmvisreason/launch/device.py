@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from mmvisreason.errors import InputError
+from mmvisreason.launch.cores import usable_cores
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _GPU_REQUESTS = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
@@ -77,8 +78,7 @@ def resolve_precision(precision: str, device: torch.device) -> str:
 
 def cores_per_rank() -> int:
     """Return this rank's share of the cores that the job may use."""
-    linux = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
+    cores = usable_cores()
     if "SLURM_CPUS_PER_TASK" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
         return min(cores, int(os.environ["SLURM_CPUS_PER_TASK"]))  # The rank is a task.
     return max(1, cores // local_ranks())

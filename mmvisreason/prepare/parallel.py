@@ -1,13 +1,12 @@
 """Run a function over many images on all cores, and say how far it is."""
 
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from mmvisreason.errors import RunError
+from mmvisreason.launch.cores import usable_cores
 from mmvisreason.progress import with_progress
 
 Item = TypeVar("Item")
@@ -20,8 +19,7 @@ def in_parallel(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, title: str
 ) -> Iterator[Result]:
     """Yield the results in the order of ``items``. By default each usable core has a worker."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    workers = max(1, min(workers or cores, len(items)))
+    workers = max(1, min(workers or usable_cores(), len(items)))
     chunk = max(1, len(items) // (workers * _CHUNKS_PER_WORKER))
     pool = ProcessPoolExecutor(workers)
     try:

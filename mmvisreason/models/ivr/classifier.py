@@ -83,9 +83,8 @@ class RegionClassifier(BaseDetector):
         return self._run_stages(self.stages[:-1], x)
 
     def _run_stages(self, stages: Sequence[Any], x: Tensor) -> Tensor:
-        run = getattr(
-            self.backbone, "run_block", operator.call
-        )  # mmdet's blocks do `with_cp` alone.
+        # mmdet's blocks see to `with_cp` themselves.
+        run = getattr(self.backbone, "run_block", operator.call)
         for block in chain(*stages):
             x = run(block, x)
         return x
@@ -155,13 +154,12 @@ class RegionClassifier(BaseDetector):
         if early:
             boxes = [own[index] for own, index in zip(boxes, kept, strict=True)]
         _, predictions = self._run(batch_inputs, samples, boxes)
-        stages = predictions.logits | {"final": predictions.final}
-        parts = torch.stack(list(stages.values()), dim=1).softmax(2).split(list(map(len, boxes)))
+        parts = predictions.probabilities().split(list(map(len, boxes)))
         for sample, own, original, index in zip(samples, parts, originals, kept, strict=True):
             own = own if early else own[index]
             scores, labels = own[:, -1].max(1)
             found = InstanceData(
-                metainfo=dict(stages=list(stages), given=len(original)),
+                metainfo=dict(stages=list(predictions.stages), given=len(original)),
                 bboxes=original[index],
                 labels=labels,
                 scores=scores,

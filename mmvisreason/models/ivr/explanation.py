@@ -52,8 +52,7 @@ def explain(
     reasoning: Reasoning | None, regions: Regions, predictions: Predictions
 ) -> list[Explanation]:
     """Split the `predictions` for the writers by image."""
-    stages = predictions.logits | {"final": predictions.final}
-    probabilities = torch.stack(list(stages.values()), dim=1).softmax(2)
+    probabilities = predictions.probabilities()
     explanations = []
     for image, meta in enumerate(regions.metas):
         rows = (regions.image[: regions.writers] == image).nonzero()[:, 0]
@@ -67,7 +66,7 @@ def explain(
         explanations.append(
             Explanation(
                 to_original(regions.boxes[rows], meta).cpu(),
-                list(stages),
+                list(predictions.stages),
                 probabilities[rows].cpu(),
                 predictions.attention[rows].cpu(),
                 memory,

@@ -33,6 +33,15 @@ class Predictions:
     memories: list[Tensor]
     edges: Tensor | None
 
+    @property
+    def stages(self) -> dict[str, Tensor]:
+        """The `logits`, and then the `final` ones."""
+        return self.logits | {"final": self.final}
+
+    def probabilities(self) -> Tensor:
+        """Return the (R, S, C) softmax of the S `stages`."""
+        return torch.stack(list(self.stages.values()), dim=1).softmax(2)
+
 
 def is_on(name: str, settings: object) -> bool:
     """Tell a part's arguments from None, which leaves it out."""
@@ -144,7 +153,7 @@ class Reasoning(nn.Module):
         """Return each module's loss and the mix's, for (R,) `labels` with these `weights`."""
         errors = {
             name: F.cross_entropy(logits, labels, reduction="none")
-            for name, logits in (predictions.logits | {"final": predictions.final}).items()
+            for name, logits in predictions.stages.items()
         }
         losses = {"loss_final": mean_by_image(regions, errors["final"], weights)}
         for name in ("local", "global"):
