@@ -96,7 +96,7 @@ def experiment(folder: Path, ranks: int, kills: int, seed: int) -> dict[str, int
     for step, way in zip(steps, ways, strict=True):
         job = _start(folder, "broken", ranks, epochs, *[often] * (way != "term"))
         if way == "start":
-            time.sleep(rng.uniform(0, 10))
+            time.sleep(rng.uniform(0, 3))  # Much later, a quick machine has finished the run.
         else:
             _await_step(job, step)
             while way == "save" and job.poll() is None and not any(broken.glob(".*.pth.tmp")):
