@@ -31,6 +31,7 @@ class Backbone(BaseModule):
 
     init_mode: Literal["fan_in", "fan_out"] = "fan_out"
     stem: Any  # Maps the images to the first stage's input.
+    stage_widths: list[int]  # The channels of each stage's output.
 
     def __init__(
         self,
@@ -58,6 +59,11 @@ class Backbone(BaseModule):
         self.norm_cfg = norm_cfg or dict(type="BN")
         self.norm_eval = norm_eval
         self.with_cp = with_cp
+
+    @property
+    def widths(self) -> list[int]:
+        """The channels of each map that ``forward`` returns."""
+        return [self.stage_widths[stage] for stage in self.out_indices]
 
     def require(self, condition: bool, fix: str) -> None:
         """Refuse a bad argument."""

@@ -116,6 +116,7 @@ class BottleneckNet(Backbone):
         self.groups, self.width_per_group = groups, width_per_group
         self.strides, self.dilations = strides, dilations
         self.with_eca, self.with_se = eca, se
+        self.stage_widths = [4 * (base_channels * 2**s + extra_width) for s in range(num_stages)]
         self.conv1 = nn.Conv2d(3, base_channels, 7, 2, 3, bias=False)
         self.bn1 = self.make_norm(base_channels)
 

@@ -32,6 +32,7 @@ class VGG(Backbone):
                 channels = width
             self._starts.append(len(layers))
         self.features = nn.Sequential(*layers)
+        self.stage_widths = [base_channels * factor for factor in (2, 4, 8, 8)]
         self.finish()
 
     def _group(self, stage: int) -> nn.Module:

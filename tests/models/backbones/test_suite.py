@@ -41,6 +41,7 @@ def test_any_stages_of_an_odd_image_and_a_gradient_for_all_that_trains(options):
         net = build(options, out_indices=indices).eval()
         net.load_state_dict(whole.state_dict())
         outputs = net(images())
+        assert [output.shape[1] for output in outputs] == net.widths
         for index, output in zip(indices, outputs, strict=True):
             assert (output - expected[index]).abs().max() <= 1e-4 * output.abs().max()
         loss_of(outputs).backward()

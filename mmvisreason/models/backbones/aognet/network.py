@@ -86,6 +86,7 @@ class AOGNet(Backbone):
             )
         self.attentive, self.operation = attentive, operation
         self.make_graph = partial(build_graph, lateral=lateral, authors_order=authors_order)
+        self.stage_widths = list(self.arch.channels)
         self.stem = self._make_stem(self.arch.stem_channels)
         for stage in range(self.num_stages):
             self.add_module(f"stage{stage}", self._make_stage(stage))

@@ -86,7 +86,7 @@ class AOGNetV1(Backbone):
             f"blocks={blocks} needs 1 or more for each of the {self.num_stages} stages",
         )
         self.require(0 < words <= min(channels), f"words={words} must be from 1 to {min(channels)}")
-        self.operation = operation
+        self.operation, self.stage_widths = operation, list(channels[1:])
         self.dropout = (0.1 if operation == "v1_normal" else 0.0) if dropout is None else dropout
         self.stem = self._make_stem(layout, channels[0])
         graph = build_graph(words, word_or_nodes=False, lateral=False)

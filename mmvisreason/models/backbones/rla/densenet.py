@@ -77,7 +77,7 @@ class SharedDenseNet(Backbone):
     ) -> None:
         super().__init__(3, **kwargs)
         self.require_choice("sharing", sharing, SHARING)
-        channels = 2 * growth
+        channels, self.stage_widths = 2 * growth, []
         self.stem = nn.Conv2d(3, channels, 3, padding=1, bias=False)
         for stage in range(self.num_stages):
             parts = nn.Sequential()
@@ -89,4 +89,5 @@ class SharedDenseNet(Backbone):
             channels += layers * growth
             parts.append(nn.Sequential(self.make_norm(channels), nn.ReLU(inplace=True)))
             self.add_module(f"stage{stage}", parts)
+            self.stage_widths.append(channels)
         self.finish()

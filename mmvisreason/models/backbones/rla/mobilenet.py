@@ -125,12 +125,12 @@ class RLAMobileNetV2(RLA):
                 blocks.append(block)
                 channels = block.out_channels
             stages.append(blocks)
+        features = _aligned(1280 * max(widen_factor, 1))
         if self.with_hidden:
-            features = _aligned(1280 * max(widen_factor, 1))
             mix = nn.Conv2d(channels + self.hidden_channels, features, 1, bias=False)
             self.conv2 = nn.Sequential(mix, self.make_norm(features))
             self.dropout = nn.Dropout(0.2)
-        self.attach(stages)
+        self.attach(stages, features)
 
     def add_cells(self) -> None:
         """Build one cell for each resolution. The authors' files list a tied one as often."""

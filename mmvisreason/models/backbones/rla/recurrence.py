@@ -107,8 +107,11 @@ class RLA(Backbone):
         self.tap, self.cell_type, self.shared = tap, CELLS[cell], shared
         self.with_hidden, self.head_activation = with_hidden, head_activation
 
-    def attach(self, stages: Sequence[Any]) -> None:
-        """Adopt the host's stages and add the recurrent path, under the authors' keys."""
+    def attach(self, stages: Sequence[Any], head_width: int | None = None) -> None:
+        """Adopt the host's stages and add the recurrent path, under the authors' keys.
+
+        ``head_width`` is the number of channels that an overridden ``head`` returns.
+        """
         k = self.hidden_channels
         if k and self.shared:
             self.conv_outs: Any = nn.ModuleList(
@@ -127,6 +130,9 @@ class RLA(Backbone):
                 block.bn_rla = self.make_norm(k)
         if k and self.with_hidden and not self.cell_type.bounded:
             self.bn2 = self.make_norm(k)
+        self.stage_widths = [stage[-1].out_channels for stage in stages]
+        if self.with_hidden:
+            self.stage_widths[-1] = head_width or self.stage_widths[-1] + k
         self.finish()
 
     def add_cells(self) -> None:

@@ -73,7 +73,7 @@ class RLAXception(RLA):
         )
         if self.with_hidden:
             self.last_convs = _separable([c3, *last], self.make_norm)
-        self.attach(stages)
+        self.attach(stages, last[-1] + self.hidden_channels)
 
     def head(self, x: Tensor, hidden: Tensor | None) -> Tensor:
         return super().head(self.last_convs(x).relu_(), hidden)
