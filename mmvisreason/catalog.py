@@ -1,9 +1,9 @@
 """The shipped configs. Nothing heavy is imported here, so listing them is instant."""
 
-import difflib
 from pathlib import Path
 
 from mmvisreason.errors import InputError
+from mmvisreason.text import nearest
 
 CONFIG_DIR = (Path(__file__).parent / ".mim" / "configs").resolve()
 
@@ -25,8 +25,8 @@ def find_config(name: str | Path) -> Path:
     shipped = shipped_configs()
     if str(name) in shipped:
         return shipped[str(name)]
-    near = difflib.get_close_matches(Path(name).stem, shipped, n=1)
-    hint = f"Did you mean {near[0]}? " if near else ""
+    near = nearest(Path(name).stem, shipped)
+    hint = f"Did you mean {near}? " if near else ""
     raise InputError(
         f"{name} is neither a file nor a shipped config. {hint}`mmvisreason list` shows them all."
     )

@@ -12,23 +12,48 @@ from typing import IO, Any
 from mmvisreason.errors import InputError, RunError
 
 _LONG_NAME = 200  # Bytes. Its draft might pass the usual limit of 255.
+_MARK = ".drawn"
+_SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name a user's file that cannot be read, or is not UTF-8."""
+def reading(path: Path, expected: str | None = None) -> Iterator[None]:
+    """Name a user's file that cannot be read, or is not UTF-8.
+
+    With ``expected``, which says what the file must be or hold, any failure is the file's: a
+    damaged archive or pickle can fail in almost any way.
+    """
     try:
         yield
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from error
+    except Exception as error:
+        if expected and not isinstance(error, InputError):
+            message = f"Cannot read {path} ({error}). It must {expected}."
+        elif isinstance(error, OSError):
+            message = f"Cannot read {path}: {error.strerror}. Check the path."
+        elif isinstance(error, UnicodeDecodeError):
+            message = f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8."
+        else:
+            raise
+        raise InputError(message) from error
 
 
 def read_text(path: Path) -> str:
     """Read a user's UTF-8 file, with or without a byte-order mark."""
     with reading(path):
         return path.read_text(encoding="utf-8-sig")
+
+
+def names_in(folder: Path, is_dir: bool) -> list[str]:
+    """List the folders or the files, sorted, without hidden ones."""
+    with os.scandir(folder) as entries:
+        return sorted(e.name for e in entries if e.is_dir() == is_dir and e.name[0] != ".")
+
+
+def files_under(folder: Path) -> list[str]:
+    """List the files at any depth, sorted, without hidden ones and those that Windows adds."""
+    names = [name for name in names_in(folder, False) if name not in _SYSTEM_FILES]
+    deeper = [path for name in names_in(folder, True) for path in files_under(folder / name)]
+    return [*(f"{folder}/{name}" for name in names), *deeper]
 
 
 def make_writable(folder: Path, flag: str) -> None:
@@ -40,6 +65,21 @@ def make_writable(folder: Path, flag: str) -> None:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Pass another `{flag}`."
         ) from error
+
+
+def is_ours(folder: Path) -> bool:
+    """Tell whether ``claim`` has taken this folder."""
+    return (folder / _MARK).is_file()
+
+
+def claim(folder: Path, flag: str) -> None:
+    """Take a new or empty folder for pictures that bear the names of images."""
+    make_writable(folder, flag)
+    if any(folder.iterdir()) and not is_ours(folder):
+        raise InputError(
+            f"{folder} holds files that pictures could replace. Pass another `{flag}`."
+        )
+    (folder / _MARK).touch()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mmengine.logging import MMLogger
 
 from mmvisreason.errors import InputError
-from mmvisreason.tables import printable
+from mmvisreason.text import printable
 
 _IN_A_MESSAGE = 3
 

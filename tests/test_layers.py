@@ -6,13 +6,15 @@ import mmvisreason
 
 ROOT = Path(mmvisreason.__file__).parent
 LAYERS = [
-    ["errors"],
-    ["upstream", "catalog", "exif", "files", "progress", "registry", "tables"],
-    ["problems"],
+    ["errors", "text"],
+    ["upstream", "catalog", "files", "registry"],
+    ["problems", "images"],
     ["weights", "ops", "coco", "launch"],
     ["knowledge"],
-    ["models", "datasets", "prepare"],
-    ["engine", "evaluation", "visualization"],
+    ["datasets", "prepare"],
+    ["visualization"],
+    ["models"],
+    ["engine", "evaluation"],
     ["config"],
     ["checks", "inference"],
     ["apis"],

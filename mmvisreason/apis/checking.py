@@ -19,7 +19,7 @@ from mmvisreason.config import reasoning, runtime, start
 from mmvisreason.config.loading import is_classifier, load_config, walk
 from mmvisreason.errors import RunError
 from mmvisreason.problems import Problem, collecting, fault
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 from mmvisreason.weights import pretrained_source, read_checkpoint
 
 _CPU = torch.device("cpu")

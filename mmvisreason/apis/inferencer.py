@@ -200,4 +200,4 @@ class Inferencer:
         image = self._pixels(prediction)
         if prediction.explanation is None:
             raise InputError("This prediction has no explanation. Predict with explain=True.")
-        return explaining.draw(prediction.explanation, image, self.classes)
+        return prediction.explanation.draw(image, self.classes)

@@ -11,7 +11,6 @@ from mmengine.registry import MODELS, init_default_scope
 from torch import nn
 
 from mmvisreason.apis.setup import building
-from mmvisreason.coco.annotations import clean_name
 from mmvisreason.config.classes import set_class_count
 from mmvisreason.config.loading import as_list, load_config
 from mmvisreason.config.reasoning import graph_from_checkpoint
@@ -20,6 +19,7 @@ from mmvisreason.config.start import drop_pretrained
 from mmvisreason.config.stored import stored_config
 from mmvisreason.errors import InputError
 from mmvisreason.launch.device import select_device
+from mmvisreason.text import clean_name
 from mmvisreason.weights import Checkpoint, load_model, read_checkpoint
 
 

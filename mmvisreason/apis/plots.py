@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from mmvisreason.coco.scores import UNDEFINED, Scores
-from mmvisreason.datasets.images import read_image
 from mmvisreason.datasets.skipping import color_type_of
 from mmvisreason.evaluation import CocoMetric, mistakes
 from mmvisreason.files import write_json
-from mmvisreason.visualization.charts import ap_chart, confusion_chart, precision_chart
-from mmvisreason.visualization.mistakes import draw_mistakes
-from mmvisreason.visualization.saving import save_picture
+from mmvisreason.images import read_image, save_picture
+from mmvisreason.visualization.charts import (
+    ap_chart,
+    confusion_chart,
+    draw_mistakes,
+    precision_chart,
+)
 
 _FILES = ("class_ap.png", "precision_recall.png", "confusion.png", "worst.png", "confusion.json")
 _WORST = 12

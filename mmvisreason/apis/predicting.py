@@ -10,13 +10,13 @@ from mmengine import Config
 
 from mmvisreason.apis.inferencer import Inferencer
 from mmvisreason.errors import InputError
-from mmvisreason.files import make_writable, replacing
+from mmvisreason.files import claim, is_ours, make_writable, replacing
+from mmvisreason.images import save_picture
 from mmvisreason.inference.batching import ahead
 from mmvisreason.inference.prediction import Prediction
 from mmvisreason.inference.sources import sources
-from mmvisreason.progress import with_progress
+from mmvisreason.text import with_progress
 from mmvisreason.visualization.painting import MIN_SCORE
-from mmvisreason.visualization.saving import claim, is_ours, save_picture
 
 _PICTURES, _EXPLANATIONS = "pictures", "explanations"
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mmvisreason.coco.annotations import CocoFile, some
+from mmvisreason.coco.annotations import CocoFile
 from mmvisreason.coco.geometry import astray_masks, corners_of, overhangs
 from mmvisreason.coco.sections import places_of_repeats
 from mmvisreason.problems import warn
+from mmvisreason.text import some
 
 _MANY_CROWDS = 0.2  # COCO's share is 0.012.
 _AREA_TOLERANCE = 2

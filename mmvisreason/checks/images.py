@@ -12,14 +12,21 @@ from typing import IO, Any, NamedTuple
 
 from PIL import Image
 
-from mmvisreason.datasets.images import IGNORE_EXIF, MAX_PIXELS, BadImage, find_fault
 from mmvisreason.datasets.skipping import (
     SkipsBadImages,
     annotated_size,
     color_type_of,
     report_images,
 )
-from mmvisreason.exif import MIRRORED_OR_TURNED, QUARTER_TURNS, orientation
+from mmvisreason.images import (
+    IGNORE_EXIF,
+    MAX_PIXELS,
+    MIRRORED_OR_TURNED,
+    QUARTER_TURNS,
+    BadImage,
+    find_fault,
+    orientation,
+)
 from mmvisreason.launch.device import cores_per_rank
 from mmvisreason.problems import warn
 

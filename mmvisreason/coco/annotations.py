@@ -1,7 +1,6 @@
 """One checked, read-only view of a COCO annotation file, for training and scoring alike."""
 
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,18 +15,9 @@ from mmvisreason.coco.sections import places_of_repeats, read_listed, read_objec
 from mmvisreason.coco.segmentations import Segmentation, parse_segmentation, to_rle
 from mmvisreason.errors import InputError
 from mmvisreason.problems import collecting, fault, warn
+from mmvisreason.text import clean_name, some
 
-
-def clean_name(name: object) -> str:
-    """Give a class name one spelling of its accents, and no outer spaces."""
-    return unicodedata.normalize("NFC", str(name)).strip()
-
-
-def some(values: Iterable[object], limit: int = 5) -> str:
-    """List the first few of ``values`` for a message."""
-    items = [repr(value) for value in values]
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+Converter = Callable[[Path], dict[str, Any]]
 
 
 def _positions(ids: Iterable[int | str]) -> dict[int | str, int]:
@@ -40,6 +30,7 @@ class CocoFile:
     Masks stay in the file's text, and are parsed where they are read. Use ``read_coco``.
 
     Attributes:
+        text: The JSON.
         image_ids, file_names: By image, in the file's order.
         sizes: (images, 2) height and width in pixels.
         category_ids, names: By category, in the order of the ids.
@@ -49,10 +40,11 @@ class CocoFile:
         problems: The bad records, which are left out, and what was filled in.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: bytes | None = None) -> None:
         self.path = path
-        with collecting() as self.problems, parsing(path, "a COCO annotation file") as self._text:
-            document = msgspec.json.decode(self._text, type=Document)
+        source = parsing(path, "a COCO annotation file", text)
+        with collecting() as self.problems, source as self.text:
+            document = msgspec.json.decode(self.text, type=Document)
             images, bad_images = read_listed(path, "images", document.images, Image)
             self.image_ids, self.image_index = list(images), _positions(images)
             self.file_names = [image.file_name.replace("\\", "/") for image in images.values()]
@@ -64,7 +56,7 @@ class CocoFile:
                 image_id=bad_images | self.image_index,
                 category_id=bad_kinds | _positions(self.category_ids),
             )
-            objects = read_objects(path, self._text, document.annotations, indices)
+            objects = read_objects(path, self.text, document.annotations, indices)
             del document, images, indices
             self._take_objects(objects)
             self._name_categories(kinds)
@@ -103,7 +95,7 @@ class CocoFile:
     def segmentation(self, item: int) -> Segmentation | None:
         """Return an object's polygons or RLE, if it has any. ``ValueError`` says what is wrong."""
         start, end, height, width = self._masks[item].tolist()
-        return parse_segmentation(self._text[start:end], height, width)
+        return parse_segmentation(self.text[start:end], height, width)
 
     def rle(self, item: int) -> Any:
         """Return an object's mask, which ``check_masks`` has passed, as a compressed RLE."""
@@ -163,17 +155,21 @@ class CocoFile:
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, version: tuple[int, int] | None) -> CocoFile:
-    return CocoFile(path)
+def _read(path: Path, version: tuple[int, int] | None, convert: Converter | None) -> CocoFile:
+    return CocoFile(path, msgspec.json.encode(convert(path)) if convert else None)
 
 
-def read_coco(path: str | Path, *, quiet: bool = True) -> CocoFile:
+def read_coco(
+    path: str | Path, *, quiet: bool = True, convert: Converter | None = None
+) -> CocoFile:
     """Read an annotation file, once for the checks, the data set and the metric.
 
-    This reports its faults, and unless ``quiet`` also what was filled in.
+    This reports its faults, and unless ``quiet`` also what was filled in. ``convert`` makes a COCO
+    document of a file or folder in another format.
     """
     path = Path(path)
-    file = _read(path, (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None)
+    version = (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+    file = _read(path, version, convert)
     for problem in file.problems:
         if problem.fault or not quiet:
             problem.report()

@@ -1,18 +1,12 @@
 """Match a model's classes to the data's, by name. Label i is always ``classes[i]``."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mmvisreason.coco.annotations import CocoFile, some
+from mmvisreason.coco.annotations import CocoFile
 from mmvisreason.problems import fault
-
-
-def _nearest(name: str, candidates: Sequence[str]) -> str:
-    folded = {candidate.casefold(): candidate for candidate in candidates}
-    near = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return f"Did you mean {folded[near[0]]!r} for {name!r}? " if near else ""
+from mmvisreason.text import nearest, some
 
 
 def match_names(
@@ -38,13 +32,14 @@ def match_names(
     spare = [name for name in counts if name not in wanted]
     left_out = {name: counts[name] for name in spare if counts[name]}
     if (absent and (training or left_out)) or (left_out and not subset):
+        guesses = ((name, nearest(name, spare)) for name in absent[:5])
+        hints = "".join(f"Did you mean {near!r} for {name!r}? " for name, near in guesses if near)
         fault(
             source,
             f"its names do not match the classes. Only among the classes: {some(absent) or 'none'}."
             f" Only in the data: {some(spare) or 'none'}",
-            f"{''.join(_nearest(name, spare) for name in absent[:5])}Use the same names in all "
-            "splits, and in `metainfo.classes` if the config has it; that key can also choose a "
-            "subset",
+            f"{hints}Use the same names in all splits, and in `metainfo.classes` if the config has "
+            "it; that key can also choose a subset",
         )
     elif not any(counts.get(name) for name in classes) and (training or left_out):
         fault(source, f"it has no object of {some(classes)}", "Check the data and the classes")

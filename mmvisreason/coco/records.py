@@ -81,10 +81,10 @@ def _excerpt(text: bytes, message: str) -> str:
 
 
 @contextmanager
-def parsing(path: Path, description: str) -> Iterator[bytes]:
-    """Give a JSON file's bytes, and name the place where they do not parse."""
+def parsing(path: Path, description: str, text: bytes | None = None) -> Iterator[bytes]:
+    """Give a JSON file's bytes, unless they are at hand, and name the place that does not parse."""
     with reading(path):
-        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        text = text or path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
         yield text
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -94,7 +94,7 @@ def parsing(path: Path, description: str) -> Iterator[bytes]:
         raise InputError(f"{path} is not {description}: {problem}. Correct it there.") from error
 
 
-def read_records(path: Path, kind: type[T], description: str) -> T:
+def read_records(path: Path, kind: type[T], description: str, text: bytes | None = None) -> T:
     """Parse a JSON file into ``kind``, or name the record that does not fit."""
-    with parsing(path, description) as text:
+    with parsing(path, description, text) as text:
         return msgspec.json.decode(text, type=kind, strict=False)

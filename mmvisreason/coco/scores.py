@@ -8,7 +8,7 @@ import numpy as np
 
 from mmvisreason.coco.annotations import CocoFile
 from mmvisreason.coco.detections import Detections
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 KINDS = ("bbox", "segm")
 UNDEFINED = -1.0  # As pycocotools reports a figure for which there is no object.

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from hotcoco import mask as mask_tools
 
 Segmentation = list[list[float]] | dict[str, Any]
@@ -74,3 +75,10 @@ def to_rle(segmentation: Segmentation, height: int, width: int) -> Any:
     if not segmentation:
         return to_rle(dict(size=[height, width], counts=[height * width]), height, width)
     return mask_tools.merge(mask_tools.frPyObjects(segmentation, height, width))
+
+
+def as_text(masks: Any) -> list[dict[str, Any]]:
+    """Return a model's masks, an (N, H, W) tensor or N RLEs, as RLEs that JSON can hold."""
+    if not isinstance(masks, list):
+        masks = [mask_tools.encode(np.asfortranarray(mask)) for mask in masks.cpu().numpy()]
+    return [dict(size=list(mask["size"]), counts=mask["counts"].decode()) for mask in masks]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from mmengine import Config
 
-from mmvisreason.coco.annotations import clean_name, some
 from mmvisreason.config.loading import walk
 from mmvisreason.errors import InputError
+from mmvisreason.text import clean_name, some
 
 
 def _stated_classes(cfg: Config, splits: Sequence[str]) -> list[str] | None:

@@ -8,13 +8,13 @@ from mmengine import Config
 from mmengine.dist import get_world_size
 from mmengine.registry import DATASETS, DefaultScope
 
-from mmvisreason.coco.annotations import clean_name, some
 from mmvisreason.config.classes import chosen_classes, set_class_count
 from mmvisreason.config.loading import as_list, type_name, walk
 from mmvisreason.config.roots import is_inherited, stated_root
-from mmvisreason.datasets.class_layouts import find_split
-from mmvisreason.datasets.classification import check_names
+from mmvisreason.datasets.labelled_images import check_names
+from mmvisreason.datasets.layouts import find_split
 from mmvisreason.errors import InputError
+from mmvisreason.text import clean_name, some
 
 _OURS = ("LabelledImages", "ClutteredDigits")
 
@@ -44,7 +44,7 @@ def _own_names(cfg: Config, split: str, dataset: Any) -> list[str]:
     """Return the data's class names. Bare labels are named by their numbers."""
     if type_name(dataset) not in _OURS:
         return _stock_names(split, dataset)
-    names = find_split(Path(dataset.data_root).expanduser(), dataset.split).names
+    names = find_split(Path(dataset.data_root).expanduser(), dataset.split, "labels")[1].names
     return names or [str(label) for label in range(cfg.model.head.num_classes)]
 
 
@@ -92,7 +92,7 @@ def prepare_data(
     sources: dict[Path, str] = {}
     for split, node in datasets:
         if type_name(node) in _OURS:
-            found = find_split(Path(node.data_root).expanduser(), node.split)
+            found = find_split(Path(node.data_root).expanduser(), node.split, "labels")[1]
             check_names(found, classes, training=split == "train", subset=bool(chosen))
             if not found.holds_both and sources.setdefault(found.source, node.split) != node.split:
                 raise InputError(

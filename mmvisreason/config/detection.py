@@ -14,7 +14,7 @@ from mmvisreason.config.loading import as_list, has_masks, type_name, walk
 from mmvisreason.config.roots import is_inherited, stated_root
 from mmvisreason.errors import InputError
 from mmvisreason.evaluation import CocoMetric
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 _FOLDERS = {"train": ("train2017", "train"), "val": ("val2017", "val", "valid")}
 # Arguments of mmdet's metric that make no difference to ours.

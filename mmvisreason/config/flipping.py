@@ -4,10 +4,10 @@ from typing import Any
 
 from mmengine import Config
 
-from mmvisreason.coco.annotations import some
 from mmvisreason.config.loading import as_list, has_masks, is_classifier, type_name, walk
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge.names import mirrored_labels
+from mmvisreason.text import some
 
 _FLIP = "mmvisreason.RandomFlip"
 _MIN_MERGED = 100  # mmdet's cap on an image's merged detections.

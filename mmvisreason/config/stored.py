@@ -13,7 +13,7 @@ from mmengine import Config
 from mmvisreason.catalog import shipped_text
 from mmvisreason.config.loading import walk
 from mmvisreason.errors import InputError
-from mmvisreason.tables import printable
+from mmvisreason.text import printable
 from mmvisreason.weights import Checkpoint
 
 _SCOPES = ("mmdet", "mmpretrain", "mmvisreason")

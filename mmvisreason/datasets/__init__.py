@@ -1,8 +1,8 @@
-"""Data sets. Importing this package registers them."""
+"""Data sets and the steps of their pipelines. Importing this package registers them."""
 
-from mmvisreason.datasets import digits, sides
-from mmvisreason.datasets.classification import LabelledImages, LoadImage
+from mmvisreason.datasets import sides
 from mmvisreason.datasets.coco import CocoDataset
-from mmvisreason.datasets.masks import LoadInstances
+from mmvisreason.datasets.labelled_images import LabelledImages
+from mmvisreason.datasets.transforms import LoadImage, LoadInstances
 
-__all__ = ["CocoDataset", "LabelledImages", "LoadImage", "LoadInstances", "digits", "sides"]
+__all__ = ["CocoDataset", "LabelledImages", "LoadImage", "LoadInstances", "sides"]

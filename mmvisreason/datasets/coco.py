@@ -8,16 +8,17 @@ from mmdet.datasets import BaseDetDataset
 from mmengine.dataset.base_dataset import force_full_init
 from numpy.dtypes import StringDType
 
-from mmvisreason.coco.annotations import clean_name, read_coco, some
 from mmvisreason.coco.classes import check_classes, labels_of
 from mmvisreason.coco.geometry import check_box_form, check_masks
 from mmvisreason.coco.records import canonical
-from mmvisreason.datasets.images import MAX_PIXELS, TOO_LARGE, BadImage
+from mmvisreason.datasets.layouts import read_annotations
 from mmvisreason.datasets.paths import find_files
 from mmvisreason.datasets.skipping import SkipsBadImages
 from mmvisreason.errors import InputError
+from mmvisreason.images import MAX_PIXELS, TOO_LARGE, BadImage
 from mmvisreason.problems import fault, warn
 from mmvisreason.registry import DATASETS
+from mmvisreason.text import clean_name, some
 
 MAX_OBJECTS = 10_000  # In one image.
 
@@ -31,21 +32,25 @@ class CocoDataset(SkipsBadImages, BaseDetDataset):
 
     All that a loader worker reads is in flat arrays. Reading a Python object changes its reference
     count, so each worker would slowly copy them. ``data_list`` holds the images' positions.
+
+    Args:
+        layout: The row of ``LAYOUTS`` that reads ``ann_file``, if that is not in COCO's format.
     """
 
     METAINFO: ClassVar[dict] = {}
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, layout: str | None = None, **kwargs: Any) -> None:
+        self.layout = layout
         if kwargs.get("proposal_file") or kwargs.get("return_classes"):
             raise InputError("mmvisreason.CocoDataset has no proposal_file or return_classes.")
         super().__init__(**{"data_prefix": dict(img="")} | kwargs | dict(serialize_data=False))
 
     def load_data_list(self) -> np.ndarray:
-        self.file = file = read_coco(self.ann_file, quiet=False)
+        self.file = file = read_annotations(self.ann_file, self.layout, quiet=False)
         classes = tuple(map(clean_name, self._metainfo.get("classes") or file.names))
         if left_out := check_classes(file, classes, training=not self.test_mode, subset=True):
             warn(file.path, f"leaving out {sum(left_out.values())} objects of {some(left_out)}")
-        self._metainfo.update(classes=classes, ann_file=self.ann_file)
+        self._metainfo.update(classes=classes, ann_file=self.ann_file, layout=self.layout)
         self.labels = labels_of(file, classes)
         self._ids = np.array(list(map(str, file.image_ids)), StringDType())
         self._check_limits()

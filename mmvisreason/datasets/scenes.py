@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from pycocotools import mask as mask_tools
+from hotcoco import mask as mask_tools
 
 from mmvisreason.files import write_json
 

@@ -8,7 +8,7 @@ import torch
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
-from mmvisreason.datasets.images import IGNORE_EXIF, BadImage, find_fault, size_fault
+from mmvisreason.images import IGNORE_EXIF, BadImage, find_fault, size_fault
 from mmvisreason.problems import Problem
 
 

@@ -27,6 +27,7 @@ from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
 from mmvisreason.engine.resuming import continue_run
 from mmvisreason.engine.shared_memory import check_shared_memory
+from mmvisreason.models.declarations import class_tensors
 from mmvisreason.weights import (
     Checkpoint,
     load_backbone,
@@ -162,7 +163,8 @@ class Runner(stock.Runner):
 
     def _load(self, checkpoint: Checkpoint) -> None:
         fine_tuning = self._train_loop is not None and not self._resume
-        load_model(self.network, checkpoint, new_classes=fine_tuning)
+        per_class = class_tensors(self.network) if fine_tuning else None
+        load_model(self.network, checkpoint, per_class=per_class)
         if fine_tuning and checkpoint.classes not in (None, list(self.cfg.metainfo.classes)):
             self.logger.info(
                 "Its classes are not this run's, so the per-class layers must relearn."

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from mmdet.structures.mask import encode_mask_results
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
-from torch import Tensor
 
-from mmvisreason.coco.annotations import read_coco
 from mmvisreason.coco.detections import Detections, write_results
 from mmvisreason.coco.geometry import check_masks
 from mmvisreason.coco.scores import KINDS, Scores, score
+from mmvisreason.coco.segmentations import as_text
+from mmvisreason.datasets.layouts import read_annotations
 from mmvisreason.errors import InputError, RunError
 from mmvisreason.problems import warn
 from mmvisreason.registry import METRICS
@@ -77,7 +76,7 @@ class CocoMetric(BaseMetric):
                 f"{meta['ann_file']}. Remove the evaluator's, or set it to None: it follows."
             )
         self._dataset_meta = meta
-        self.truth = truth = read_coco(meta["ann_file"])
+        self.truth = truth = read_annotations(meta["ann_file"], meta.get("layout"))
         if not (len(truth.boxes) or self.format_only):
             truth.refuse("it has no annotations to score against. Use a labelled split")
         if "segm" in self.kinds and not self.format_only:
@@ -88,16 +87,13 @@ class CocoMetric(BaseMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             found = sample["pred_instances"]
-            masks = found["masks"] if "segm" in self.kinds else []
-            if isinstance(masks, Tensor):
-                masks = encode_mask_results(masks.cpu().numpy())
             self.results.append(
                 _Found(
                     sample["img_id"],
                     found["labels"].cpu().numpy(),
                     found["scores"].float().cpu().numpy(),
                     found["bboxes"].float().cpu().numpy(),
-                    [dict(size=list(m["size"]), counts=m["counts"].decode()) for m in masks],
+                    as_text(found["masks"]) if "segm" in self.kinds else [],
                 )
             )
 

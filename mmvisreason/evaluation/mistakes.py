@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from hotcoco import mask as mask_tools
 from mmengine.evaluator import BaseMetric
-from pycocotools import mask as mask_tools
 
 from mmvisreason.evaluation.region_metric import interpolated_precision
 

@@ -9,7 +9,7 @@ from mmengine.logging import print_log
 
 from mmvisreason.errors import InputError, RunError
 from mmvisreason.registry import METRICS
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 SCORES = ("instance_AP", "instance_AC", "class_AP", "class_AC")
 _CLASSES_AT_ONCE = 128

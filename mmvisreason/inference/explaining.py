@@ -3,15 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from mmvisreason.errors import InputError
 from mmvisreason.inference.loading import Loaded
-from mmvisreason.models.ivr.explanation import Explanation
-from mmvisreason.visualization.glimpses import draw_glimpses
-from mmvisreason.visualization.reasoning import draw_reasoning
-from mmvisreason.visualization.tree import draw_tree
 
 
 def check(model: Any) -> None:
@@ -36,13 +31,6 @@ def explain(model: Any, inputs: Tensor, samples: list, batch: Sequence[Loaded]) 
     arrays = {key: value.float().cpu().numpy() for key, value in reasons.items()}
     seen = [one.sample["inputs"].permute(1, 2, 0).numpy() for one in batch if one.sample]
     return [
-        {key: array[at] for key, array in arrays.items()} | dict(input=image)
+        model.explanation_type({key: array[at] for key, array in arrays.items()}, input=image)
         for at, image in enumerate(seen)
     ]
-
-
-def draw(explanation: Any, image: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    """Return a BGR picture of one of those, for the ``image`` that it is about."""
-    if isinstance(explanation, Explanation):
-        return draw_reasoning(explanation, image, classes)
-    return (draw_tree if "leaf_maps" in explanation else draw_glimpses)(explanation, classes)

@@ -11,10 +11,10 @@ from mmcv.transforms import Compose
 from mmdet.structures.bbox import HorizontalBoxes
 
 from mmvisreason.config.loading import type_name
-from mmvisreason.datasets.images import BadImage, read_image
+from mmvisreason.images import BadImage, read_image
 from mmvisreason.inference.prediction import Prediction
 from mmvisreason.inference.sources import Source
-from mmvisreason.models.ivr.classifier import MAX_REGIONS, TOO_MANY_REGIONS
+from mmvisreason.models.ivr.region_classifier import MAX_REGIONS, TOO_MANY_REGIONS
 
 FindBoxes = Callable[[int, Source, tuple[int, int]], np.ndarray]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.dtypes import StringDType
 
-from mmvisreason.coco.annotations import clean_name
 from mmvisreason.datasets import CocoDataset
-from mmvisreason.datasets.images import BadImage, size_fault
 from mmvisreason.errors import InputError
+from mmvisreason.images import BadImage, size_fault
 from mmvisreason.inference.sources import Source
+from mmvisreason.text import clean_name
 
 Boxes = str | Path | Sequence[Any] | np.ndarray
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mmvisreason.datasets.class_layouts import IMAGE_SUFFIXES, files_under
 from mmvisreason.errors import InputError
-from mmvisreason.files import reading
+from mmvisreason.files import files_under, reading
+from mmvisreason.images import IMAGE_SUFFIXES
 
 Source = Path | np.ndarray
 Inputs = str | Source | Iterable[str | Source]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmvisreason.coco.annotations import read_coco
+from mmvisreason.coco.annotations import CocoFile, read_coco
 from mmvisreason.knowledge.annotated import co_occurrence, counted, kinds
 from mmvisreason.knowledge.facts import KIND_OF, Meaning, read_facts
 from mmvisreason.knowledge.graph import KnowledgeGraph, Links, receiver_totals
@@ -38,7 +38,7 @@ def _assemble(
 
 
 def build_graph(
-    annotations: Sequence[str | Path],
+    annotations: Sequence[str | Path | CocoFile],
     classes: Sequence[str] | None = None,
     *,
     wordnet: str | Path | None = None,
@@ -53,8 +53,8 @@ def build_graph(
         vectors: Word vectors in the text format of fastText or GloVe.
         edges: A CSV file with the columns subject, relation, object and, if wanted, weight.
     """
-    files = [read_coco(path) for path in annotations]
-    facts = [read_facts(Path(path)) for path in annotations]
+    files = [file if isinstance(file, CocoFile) else read_coco(file) for file in annotations]
+    facts = list(map(read_facts, files))
     names = list(classes or files[0].names)
     stated = {meaning.name: meaning for fact in reversed(facts) for meaning in fact.categories}
     meanings = [stated.get(name, Meaning(name)) for name in names]

@@ -1,13 +1,13 @@
 """What the converters add to a COCO file, for the graph. Other readers pass over it."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from mmvisreason.coco.annotations import clean_name
+from mmvisreason.coco.annotations import CocoFile
 from mmvisreason.coco.records import Category, read_records
 from mmvisreason.errors import InputError
+from mmvisreason.text import clean_name
 
 FORMAT = 1
 PART_OF = "is-part-of"
@@ -47,9 +47,10 @@ class Facts(Struct):
     class_relations: list[Relation] = []
 
 
-def read_facts(path: Path) -> Facts:
+def read_facts(file: CocoFile) -> Facts:
     """Read the additions. In a file from elsewhere, keys of these names may mean anything."""
-    plain = read_records(path, _Plain, "a COCO annotation file")
+    path = file.path
+    plain = read_records(path, _Plain, "a COCO annotation file", file.text)
     if (version := plain.mmvisreason_format) not in (None, FORMAT):
         raise InputError(
             f"{path} has format {version}, and this version reads {FORMAT}. "
@@ -57,7 +58,7 @@ def read_facts(path: Path) -> Facts:
         )
     facts = Facts([Meaning(own.name, own.supercategory) for own in plain.categories])
     if version:
-        facts = read_records(path, Facts, "a file from `mmvisreason prepare`")
+        facts = read_records(path, Facts, "a file from `mmvisreason prepare`", file.text)
     for meaning in facts.categories:
         meaning.name = clean_name(meaning.name)
     return facts

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from mmvisreason.coco.annotations import clean_name
 from mmvisreason.errors import InputError
 from mmvisreason.files import read_text
 from mmvisreason.knowledge.graph import Links
+from mmvisreason.text import clean_name
 
 _COLUMNS = ("subject", "relation", "object")
 _NUMBER = re.compile(r"[\d.,]*\d")

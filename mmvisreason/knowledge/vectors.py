@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from mmengine.logging import print_log
 
-from mmvisreason.coco.annotations import some
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge.graph import Links
 from mmvisreason.knowledge.names import plural_pairs, words_of
+from mmvisreason.text import some
 
 _NEIGHBOURS = 5
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from mmvisreason.errors import InputError
-from mmvisreason.launch.cores import usable_cores
+from mmvisreason.launch import usable_cores
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _GPU_REQUESTS = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")

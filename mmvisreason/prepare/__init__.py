@@ -2,6 +2,6 @@
 
 from mmvisreason.prepare.ade import prepare_ade
 from mmvisreason.prepare.genome import prepare_genome
-from mmvisreason.prepare.graph import prepare_graph
+from mmvisreason.prepare.knowledge_graph import prepare_graph
 
 __all__ = ["prepare_ade", "prepare_genome", "prepare_graph"]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from mmvisreason.coco.annotations import some
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge.facts import PART_OF
 from mmvisreason.prepare.ade2016 import read_2016
@@ -17,6 +16,7 @@ from mmvisreason.prepare.lists import ade_classes, counted_classes, groups_in, r
 from mmvisreason.prepare.output import Output
 from mmvisreason.prepare.parallel import in_parallel
 from mmvisreason.prepare.pictures import ABSENT, Picture, Remarks, stored_size
+from mmvisreason.text import some
 
 _FOLDERS = {"train": "training", "val": "validation"}
 _STEM = re.compile(r"ADE_[a-z]+_\d+")

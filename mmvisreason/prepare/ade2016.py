@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mmvisreason.errors import InputError
+from mmvisreason.prepare.label_images import best_covers, read_png, regions_of
 from mmvisreason.prepare.pictures import Instance, Picture, Remarks
-from mmvisreason.prepare.regions import best_covers, read_png, regions_of
 
 _FIELDS = 6
 

@@ -8,8 +8,8 @@ from msgspec import Meta, Struct
 
 from mmvisreason.errors import InputError
 from mmvisreason.prepare.ade2016 import read_latin
+from mmvisreason.prepare.label_images import read_png, regions_of
 from mmvisreason.prepare.pictures import Instance, Picture, Remarks
-from mmvisreason.prepare.regions import read_png, regions_of
 
 T = TypeVar("T")
 _VISIBLE = 255  # Hidden pixels are 128.

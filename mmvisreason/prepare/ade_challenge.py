@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Struct
 from PIL import Image
 
-from mmvisreason.coco.annotations import clean_name
 from mmvisreason.coco.records import read_records
 from mmvisreason.errors import InputError
+from mmvisreason.prepare.label_images import read_png, regions_of
 from mmvisreason.prepare.lists import distinct, read_lines
 from mmvisreason.prepare.pictures import Instance, Picture, Remarks
-from mmvisreason.prepare.regions import read_png, regions_of
+from mmvisreason.text import clean_name
 
 INSTANCES = "annotations_instance"
 _NAMES, _MAPPING = "imgCatIds.json", "categoryMapping.txt"

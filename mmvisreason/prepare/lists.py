@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from mmvisreason.coco.annotations import clean_name
 from mmvisreason.errors import InputError
 from mmvisreason.files import read_text
 from mmvisreason.prepare.pictures import Picture
+from mmvisreason.text import clean_name
 
 Id = TypeVar("Id")
 Line = tuple[str, str]

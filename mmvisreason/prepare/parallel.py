@@ -6,8 +6,8 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from mmvisreason.errors import RunError
-from mmvisreason.launch.cores import usable_cores
-from mmvisreason.progress import with_progress
+from mmvisreason.launch import usable_cores
+from mmvisreason.text import with_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

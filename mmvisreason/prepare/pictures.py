@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from PIL import Image
 
-from mmvisreason.exif import QUARTER_TURNS, orientation
+from mmvisreason.images import QUARTER_TURNS, orientation
 
 Size = tuple[int, int]
 """Height and width in pixels."""

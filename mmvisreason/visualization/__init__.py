@@ -1,5 +1,5 @@
 """Pictures of predictions."""
 
-from mmvisreason.visualization.detections import DrawDetections
+from mmvisreason.visualization.show_hook import DrawDetections
 
 __all__ = ["DrawDetections"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-from pycocotools import mask as mask_tools
+from hotcoco import mask as mask_tools
 
-from mmvisreason.visualization.text import ink, legible
+from mmvisreason.visualization.lettering import ink, legible
 
 Colour = tuple[int, ...]
 

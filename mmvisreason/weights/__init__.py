@@ -1,6 +1,5 @@
 """Reading checkpoints, and matching them to networks."""
 
-from mmvisreason.weights.files import FORMAT_VERSION, Checkpoint, fetch, read_checkpoint
 from mmvisreason.weights.matching import (
     State,
     backbone_state,
@@ -9,6 +8,7 @@ from mmvisreason.weights.matching import (
     load_state,
     pretrained_source,
 )
+from mmvisreason.weights.reader import FORMAT_VERSION, Checkpoint, fetch, read_checkpoint
 
 __all__ = [
     "FORMAT_VERSION",

@@ -8,14 +8,14 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmvisreason.errors import InputError
-from mmvisreason.weights.files import Checkpoint
+from mmvisreason.text import some
+from mmvisreason.weights.reader import Checkpoint
 
 State = dict[str, Tensor]
 
 _COUNTER = "num_batches_tracked"  # Old files lack it, and no output depends on it.
 _BARE_HEAD = re.compile(r"^(fc|classifier\.1)\.")
-_CLASS_LAYERS = re.compile(r"(^head\.fc|\b(fc_cls|fc_reg|conv_logits|retina_cls))\.(weight|bias)$")
-_ADDITIONS = re.compile(r"\b(mask_head|reasoning)\.")  # Parts that a plain detector lacks.
+_ADDITIONS = {"mask_head", "reasoning"}  # Parts that a plain detector lacks.
 
 
 def pretrained_source(init_cfg: Any) -> str | None:
@@ -24,10 +24,6 @@ def pretrained_source(init_cfg: Any) -> str | None:
         if entry.get("type") == "Pretrained":
             return str(entry["checkpoint"])
     return None
-
-
-def _some(keys: Collection[str]) -> str:
-    return ", ".join(list(keys)[:3]) + (", …" if len(keys) > 3 else "")
 
 
 def _under(prefix: str, state: Mapping[str, Tensor]) -> State:
@@ -56,7 +52,7 @@ def load_state(
     found = f"{len(needed) - len(missing) - len(reshaped)} of {len(needed)} tensors"
     name = type(module).__name__
     faults = [
-        f"{label}: {_some(keys)}"
+        f"{label}: {', '.join(keys[:3])}{', …' * (len(keys) > 3)}"
         for label, keys in [
             ("Missing", missing),
             ("Other shapes", reshaped),
@@ -88,7 +84,7 @@ def backbone_state(checkpoint: Checkpoint, names: Collection[str]) -> State:
     best = [prefix for prefix, count in votes.items() if count == most] or [""]
     if len(best) > 1 and most > len(names) / 2:
         raise InputError(
-            f"{checkpoint.source} holds several networks, under {_some(best)}. "
+            f"{checkpoint.source} holds several networks, under {some(best)}. "
             "Save the one that you want to a file of its own."
         )
     return _under(best[0], checkpoint.state)
@@ -120,34 +116,37 @@ def _check_class_count(own: State, state: State, source: str) -> None:
         )
 
 
-def load_model(model: nn.Module, checkpoint: Checkpoint, *, new_classes: bool = False) -> None:
-    """Load a whole detector or classifier.
+def _without(state: State, parts: Collection[str]) -> State:
+    return {key: value for key, value in state.items() if set(key.split(".")).isdisjoint(parts)}
 
-    With ``new_classes``, for fine-tuning, the per-class layers and any mask branch or reasoning
-    that the file lacks keep their initial values.
+
+def load_model(
+    model: nn.Module, checkpoint: Checkpoint, *, per_class: Collection[str] | None = None
+) -> None:
+    """Load a whole model.
+
+    Args:
+        per_class: For fine-tuning: the keys that may have another shape in the file. They, and
+            any mask branch or reasoning that the file lacks, keep their initial values.
     """
     if str(checkpoint.meta.get("mmdet_version", "")).startswith(("0.", "1.")):
         raise InputError(
             f"{checkpoint.source} is from mmdet 1, whose heads follow other box and class "
             "conventions. Train from its backbone with `--pretrained`."
         )
-    state = checkpoint.state
-    if not any(key.startswith("backbone.") for key in state):
+    state, own = checkpoint.state, model.state_dict()
+    if _under("backbone.", own) and not _under("backbone.", state):
         state = _from_bare_classifier(state)
-    own = model.state_dict()
-    if not (new_classes or checkpoint.classes):
-        _check_class_count(own, state, checkpoint.source)
-    if not any(".mask_head." in key for key in own):  # Boxes do not depend on the mask branch.
-        state = {key: value for key, value in state.items() if ".mask_head." not in key}
-    fresh = [
-        key
-        for key in own
-        if new_classes
-        and (
-            (_ADDITIONS.search(key) and key not in state)
-            or (_CLASS_LAYERS.search(key) and key in state and state[key].shape != own[key].shape)
-        )
-    ]
+    absent = _ADDITIONS - {name for key in own for name in key.split(".")}
+    fresh: list[str] = []
+    if per_class is None:
+        state = _without(state, absent & {"mask_head"})  # Boxes do not depend on the mask branch.
+        if not checkpoint.classes:
+            _check_class_count(own, state, checkpoint.source)
+    else:
+        state, plain = _without(state, absent), _without(own, _ADDITIONS)
+        fresh += [key for key in own if key not in plain and key not in state]
+        fresh += [key for key in per_class if key in state and state[key].shape != own[key].shape]
     load_state(model, state, checkpoint.source, fresh)
     if fresh:
-        print_log(f"{len(fresh)} tensors start untrained: {_some(fresh)}", "current")
+        print_log(f"{len(fresh)} tensors start untrained: {some(fresh, 3)}", "current")

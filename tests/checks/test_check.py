@@ -10,8 +10,8 @@ from mmvisreason.catalog import shipped_configs
 from mmvisreason.checks import check_config
 from mmvisreason.cli import main
 from mmvisreason.config.loading import load_config
-from mmvisreason.datasets.images import BadImage, read_image
 from mmvisreason.errors import InputError
+from mmvisreason.images import BadImage, read_image
 from tests.pictures import DAMAGE, as_jpeg, claim_size, zero_the_middle
 from tests.runs import CONFIG, editing, log_of, train
 

@@ -116,7 +116,7 @@ def test_an_aognet_detector_without_weights_gives_three_ways_on(scenes, tmp_path
     [
         (lambda d: (d / "val/green").rename(d / "val/gren"), {}, None, "'gren' for 'green'"),
         (lambda d: (d / "val/grey").mkdir(), {}, None, "Only in the data: 'grey'"),
-        (lambda d: shutil.rmtree(d / "val"), {}, None, "no `val` images.*--no-validate"),
+        (lambda d: shutil.rmtree(d / "val"), {}, None, "no `val` data.*--no-validate"),
         (shutil.rmtree, {}, None, "does not exist.*--data-root"),
         (str, {"metainfo.classes": ["red", "pink"]}, None, "Only among the classes: 'pink'"),
         (str, {"metainfo.classes": ["red"]}, ["blue"], "The weights know the classes 'blue'"),

@@ -35,7 +35,7 @@ def test_the_authors_twelve_are_there():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_builds_without_the_network(name, monkeypatch):
-    monkeypatch.setattr("mmvisreason.weights.files._download", pytest.fail)
+    monkeypatch.setattr("mmvisreason.weights.reader._download", pytest.fail)
     cfg = load_config(CONFIGS[name])
     init_default_scope(cfg.default_scope)
     with torch.device("meta"):

@@ -3,7 +3,8 @@ import pytest
 import torch
 from mmpretrain.datasets import PackInputs
 
-from mmvisreason.datasets.digits import ClutteredDigits, PackLabel
+from mmvisreason.datasets.labelled_images import ClutteredDigits
+from mmvisreason.datasets.transforms import PackLabel
 from mmvisreason.errors import InputError
 from tests.datasets.test_classification import folders
 from tests.fine_grained import write_digits

@@ -7,7 +7,7 @@ import pytest
 from mmdet.datasets import transforms
 from pycocotools import mask as coco_mask
 
-from mmvisreason.datasets.masks import LoadInstances
+from mmvisreason.datasets.transforms import LoadInstances
 from mmvisreason.errors import InputError
 
 

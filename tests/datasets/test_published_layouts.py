@@ -9,7 +9,7 @@ from scipy.io import savemat
 
 from mmvisreason.config.classification import prepare_data
 from mmvisreason.config.loading import load_config
-from mmvisreason.datasets.class_layouts import find_split
+from mmvisreason.datasets.layouts import find_split
 from mmvisreason.errors import InputError
 from tests.fine_grained import write_digits, write_idx
 
@@ -63,7 +63,7 @@ def cars_kit(root):
 
 
 def read(root, split):
-    found = find_split(root, split)
+    found = find_split(root, split, "labels")[1]
     paths, labels = found.read()
     return found.names, [(Path(path), int(y)) for path, y in zip(paths, labels, strict=True)]
 
@@ -128,7 +128,7 @@ def test_mnist_packed_or_not(tmp_path, name):
     images = np.random.default_rng(0).integers(256, size=(3, 5, 7), dtype=np.uint8)
     write_idx(tmp_path / name.format("images", 3), images)
     write_idx(tmp_path / name.format("labels", 1), np.uint8([7, 0, 9]))
-    found, labels = find_split(tmp_path, "val").read()
+    found, labels = find_split(tmp_path, "val", "labels")[1].read()
     assert np.array_equal(found, np.stack([images] * 3, -1))
     assert labels.tolist() == [7, 0, 9]
 
@@ -138,12 +138,14 @@ def test_a_broken_download_of_mnist_is_named(tmp_path, damage):
     path = write_digits(tmp_path) / "train-images-idx3-ubyte.gz"
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=r"Cannot read .*train-images"):
-        find_split(tmp_path, "train").read()
+        find_split(tmp_path, "train", "labels")[1].read()
 
 
 def test_the_real_files(shared):
     for folder, counts in (("cub_mini", (600, 570)), ("mnist", (20_000, 10_000))):
-        splits = [find_split(shared / "data" / folder, split) for split in ("train", "val")]
+        splits = [
+            find_split(shared / "data" / folder, split, "labels")[1] for split in ("train", "val")
+        ]
         assert tuple(len(split.read()[1]) for split in splits) == counts
     assert splits[1].read()[1][:5].tolist() == [7, 2, 1, 0, 4]
     names, samples = read(shared / "data/cub_mini", "val")

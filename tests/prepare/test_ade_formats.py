@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 from mmvisreason.config.detection import prepare_data
 from mmvisreason.config.loading import load_config
-from mmvisreason.prepare.regions import regions_of
+from mmvisreason.prepare.label_images import regions_of
 from tests.prepare.support import (
     SIZE,
     boxes,

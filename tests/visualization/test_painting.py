@@ -9,8 +9,8 @@ from pycocotools import mask as mask_tools
 
 from mmvisreason.errors import InputError
 from mmvisreason.visualization import DrawDetections, charts
+from mmvisreason.visualization.lettering import ink, legible
 from mmvisreason.visualization.painting import Painting, paint
-from mmvisreason.visualization.text import ink, legible
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph")
 

@@ -26,7 +26,7 @@ from mmvisreason.engine.precision import autocast
 from mmvisreason.files import write_json
 from mmvisreason.launch.device import keep_freed_memory, resolve_precision, select_device
 from mmvisreason.models.backbones import AOGNet, Backbone, ResNet, RLAResNet
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 from tests.models.backbones import plain
 from tools.benchmarks.counters import count
 

@@ -22,7 +22,7 @@ from mmvisreason.apis import init_model
 from mmvisreason.config.loading import load_config
 from mmvisreason.engine.precision import autocast
 from mmvisreason.launch.device import keep_freed_memory, resolve_precision, select_device
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 _TURNS = 5
 _NATIVE = {"model.sensor.native_step": 32}

@@ -24,7 +24,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from torch.utils.data import DataLoader
 
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 _WORKERS = 2
 _STOCK = "mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py"

@@ -79,6 +79,8 @@ class Transformer(nn.Module):
 class Leaf(nn.Module):
     """Give (N, classes) log-probabilities."""
 
+    class_layers = ("fc_cls",)
+
     def __init__(self, channels: int, classes: int, pooling: str, scale: float) -> None:
         super().__init__()
         self.pooling = pooling

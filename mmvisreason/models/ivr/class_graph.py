@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import torch
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
+from mmvisreason.datasets.layouts import read_annotations
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge import KnowledgeGraph, build_graph, read_graph
 from mmvisreason.ops.sparse_product import by_bag, sparse_product
 
-_TYPES = dict(edges=torch.int64, weights=torch.float32, names=torch.uint8, vectors=torch.float32)
+GRAPH_BUFFERS = dict(
+    edges=torch.int64, weights=torch.float32, names=torch.uint8, vectors=torch.float32
+)
 
 
 def graph_tensors(graph: KnowledgeGraph) -> dict[str, Tensor]:
@@ -21,24 +25,28 @@ def graph_tensors(graph: KnowledgeGraph) -> dict[str, Tensor]:
     names = np.array([name.encode() for name in graph.edge_types], bytes)
     vectors = np.zeros((len(graph.classes), 0)) if graph.vectors is None else graph.vectors
     arrays = graph.edges, graph.weights, names[:, None].view(np.uint8), vectors
-    return {k: torch.tensor(a, dtype=t) for (k, t), a in zip(_TYPES.items(), arrays, strict=True)}
+    return {
+        k: torch.tensor(a, dtype=t) for (k, t), a in zip(GRAPH_BUFFERS.items(), arrays, strict=True)
+    }
 
 
 def load_graph(
     count: int,
     file: str | None = None,
     annotations: Sequence[str] = (),
+    layouts: Sequence[str | None] = (),
     classes: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> dict[str, Tensor]:
     """Return the buffers of a graph of `count` classes.
 
-    They come from a `file`, or from the `annotations` of these `classes`, or are blanks of these
-    `shapes` for a checkpoint to fill.
+    They come from a `file`, or from the `annotations` of these `classes`, in their `layouts`, or
+    are blanks of these `shapes` for a checkpoint to fill.
     """
     if shapes:
-        return {key: torch.zeros(*shapes[key], dtype=dtype) for key, dtype in _TYPES.items()}
-    graph = read_graph(file) if file else build_graph(annotations, classes)
+        return {key: torch.zeros(*shapes[key], dtype=dtype) for key, dtype in GRAPH_BUFFERS.items()}
+    files = [read_annotations(*source) for source in zip_longest(annotations, layouts)]
+    graph = read_graph(file) if file else build_graph(files, classes)
     if len(graph.classes) != count:
         raise InputError(
             f"{file or annotations[0]} has {len(graph.classes)} classes, and the model {count}. "

@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 from mmvisreason.models.ivr.class_graph import ClassGraph, load_graph
 from mmvisreason.models.ivr.layers import Dense, Fusion, GatedChange, Readout
-from mmvisreason.models.ivr.region_graph import EDGE_TYPES, region_edges
-from mmvisreason.models.ivr.regions import Regions
+from mmvisreason.models.ivr.regions import EDGE_TYPES, Regions, region_edges
 
 
 class _SemanticPath(nn.Module):

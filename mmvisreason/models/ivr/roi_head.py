@@ -17,6 +17,7 @@ from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.explanation import Explanation, explain
+from mmvisreason.models.ivr.graph_choice import choose_graph
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on
 from mmvisreason.models.ivr.regions import Regions
 from mmvisreason.models.rcnn.batched_roi_head import BatchedRoIHead, as_rois, boxes_of
@@ -50,6 +51,8 @@ class IVRRoIHead(BatchedRoIHead):
         context_size: How many proposals of an image write.
         context_iou: The most that two of them may overlap.
     """
+
+    needs = staticmethod(choose_graph)
 
     def __init__(
         self,

@@ -9,8 +9,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.knowledge import KnowledgeGraph, write_graph
 from mmvisreason.knowledge.graph import receiver_totals
 from mmvisreason.models.ivr.reasoning import Reasoning
-from mmvisreason.models.ivr.region_graph import region_edges
-from mmvisreason.models.ivr.regions import Regions
+from mmvisreason.models.ivr.regions import Regions, region_edges
 from mmvisreason.ops import crop_paste
 from tools.benchmarks.ivr_literal import dense_graph, literal_loss, literal_rounds
 

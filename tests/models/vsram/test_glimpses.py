@@ -3,8 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmvisreason.models.vsram.glimpses import cut, to_boxes
-from mmvisreason.models.vsram.sensor import Sensor
+from mmvisreason.models.vsram.sensor import Sensor, cut, to_boxes
 
 IMAGES = torch.randn(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 

@@ -3,8 +3,7 @@ import torch
 from torch.distributions import Normal
 
 from mmvisreason.errors import InputError
-from mmvisreason.models.vsram.policy import Policy
-from mmvisreason.models.vsram.reinforce import discounted_returns
+from mmvisreason.models.vsram.policy import Policy, discounted_returns
 
 
 def test_the_returns_of_a_right_and_a_wrong_episode():

@@ -18,6 +18,7 @@ class PixelLayer(BaseModule):
 
     def __init__(self, in_features: int, channels: int = 128, init_cfg: dict | None = None) -> None:
         super().__init__(init_cfg)
+        self.widths = [channels]
         self.linear = nn.Linear(in_features, channels)
         self.norm = nn.LayerNorm(channels)
         nn.init.kaiming_normal_(self.linear.weight)

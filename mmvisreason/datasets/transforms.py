@@ -1,14 +1,39 @@
-"""Loads instance masks without drawing them."""
+"""Our steps of data pipelines."""
 
 from typing import Any
 
+import cv2
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
 from mmdet.datasets.transforms import LoadAnnotations
 
 from mmvisreason.coco.segmentations import to_rle
 from mmvisreason.errors import InputError
+from mmvisreason.images import read_image
 from mmvisreason.ops import rle
 from mmvisreason.ops.rect_masks import RectMasks
 from mmvisreason.registry import TRANSFORMS
+
+
+@TRANSFORMS.register_module()
+class LoadImage(BaseTransform):
+    """Decode ``img_path`` to an (H, W, 3) BGR ``img``, unless the sample has one already.
+
+    Args:
+        grey: Make it (H, W).
+    """
+
+    def __init__(self, grey: bool = False) -> None:
+        self.grey = grey
+
+    def transform(self, results: dict) -> dict:
+        if "img" not in results:
+            results["img"] = read_image(results["img_path"])
+        if self.grey and results["img"].ndim == 3:
+            results["img"] = cv2.cvtColor(results["img"], cv2.COLOR_BGR2GRAY)
+        results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
+        return results
 
 
 @TRANSFORMS.register_module()
@@ -31,3 +56,15 @@ class LoadInstances(LoadAnnotations):
             runs = rle.parse_counts(counts.encode() if isinstance(counts, str) else counts)
             rects.append(rle.rectangles(runs, height))
         results["gt_masks"] = RectMasks.from_rects(rects, height, width)
+
+
+@TRANSFORMS.register_module()
+class PackLabel(BaseTransform):
+    """``PackInputs`` for training ``VSRAM``, with the bare label in place of a ``DataSample``.
+
+    On digits, making and moving a ``DataSample`` costs more than the network does.
+    """
+
+    def transform(self, results: dict) -> dict:
+        image = np.ascontiguousarray(np.atleast_3d(results["img"]).transpose(2, 0, 1))
+        return dict(inputs=torch.from_numpy(image), data_samples=results["gt_label"])

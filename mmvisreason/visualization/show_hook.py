@@ -8,11 +8,11 @@ from typing import Any
 import mmcv
 from mmengine.hooks import Hook
 
-from mmvisreason.datasets.images import read_image
 from mmvisreason.datasets.skipping import color_type_of
 from mmvisreason.errors import InputError
+from mmvisreason.files import claim
+from mmvisreason.images import read_image, save_picture
 from mmvisreason.visualization.painting import MIN_SCORE, paint
-from mmvisreason.visualization.saving import claim, save_picture
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY")
 

@@ -10,16 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.io import loadmat
 
-from mmvisreason.coco.annotations import clean_name, some
-from mmvisreason.datasets.splits import (
-    Samples,
-    Split,
-    checked,
-    listed_path,
-    numbered_lines,
-    reading,
-)
+from mmvisreason.datasets.layouts.class_folders import Samples, checked, listed_path, numbered_lines
+from mmvisreason.datasets.layouts.table import LAYOUTS, Layout, Split
 from mmvisreason.errors import InputError
+from mmvisreason.files import reading
+from mmvisreason.text import clean_name, some
 
 # The keys of the names and the labels, and each split's files, by the file of the names.
 _CIFAR: dict[str, tuple[str, str, dict[str, list[str]]]] = {
@@ -171,21 +166,18 @@ def _cars(folder: Path, split: str) -> Split | None:
     return Split(source, names, read, holds_both=source == whole)
 
 
-# Each reader, with the folders that its archive unpacks to.
-_LAYOUTS: list[tuple[Callable[[Path, str], Split | None], tuple[str, ...]]] = [
-    (partial(_cifar, "batches.meta"), ("cifar-10-batches-py",)),
-    (partial(_cifar, "meta"), ("cifar-100-python",)),
-    (_mnist, ("MNIST/raw", "raw")),
-    (_cub, ("CUB_200_2011",)),
-    (_aircraft, ("fgvc-aircraft-2013b/data", "data")),
-    (_cars, ("stanford_cars",)),
-]
+def _add(name: str, find: Callable[[Path, str], Split | None], *folders: str) -> None:
+    """Add a row that looks in the ``folders`` that the archive unpacks to, and in the root."""
+
+    def search(root: Path, split: str) -> Split | None:
+        return next(filter(None, (find(root / folder, split) for folder in (*folders, ""))), None)
+
+    LAYOUTS[name] = Layout("labels", f"{name} as published", search)
 
 
-def find_published(root: Path, split: str) -> Split | None:
-    """Find train or val of a published data set, in ``root`` or in its archive's folder there."""
-    for find, folders in _LAYOUTS:
-        for folder in (*folders, ""):
-            if found := find(root / folder, split):
-                return found
-    return None
+_add("Stanford Cars", _cars, "stanford_cars")
+_add("FGVC-Aircraft", _aircraft, "fgvc-aircraft-2013b/data", "data")
+_add("CUB", _cub, "CUB_200_2011")
+_add("MNIST", _mnist, "MNIST/raw", "raw")
+_add("CIFAR-100", partial(_cifar, "meta"), "cifar-100-python")
+_add("CIFAR-10", partial(_cifar, "batches.meta"), "cifar-10-batches-py")

@@ -1,4 +1,4 @@
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 
 def test_names_stay_text_and_columns_line_up():

@@ -10,7 +10,7 @@ from mmvisreason.coco.classes import check_classes
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge import build_graph, read_graph, write_graph
 from mmvisreason.prepare.lists import distinct, read_lines
-from mmvisreason.tables import format_table
+from mmvisreason.text import format_table
 
 
 def prepare_graph(

@@ -1,46 +1,51 @@
-"""Find and read one split of a classification data set, in any of the layouts that we know."""
+"""Labelled images in class folders, in lists and in arrays."""
 
-import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mmvisreason.coco.annotations import clean_name, some
-from mmvisreason.datasets.published_layouts import find_published
-from mmvisreason.datasets.splits import (
-    Samples,
-    Split,
-    checked,
-    listed_path,
-    numbered_lines,
-    reading,
-)
+from mmvisreason.datasets.layouts.table import LAYOUTS, Layout, Split
 from mmvisreason.errors import InputError
+from mmvisreason.files import files_under, names_in, reading
+from mmvisreason.images import IMAGE_SUFFIXES
 from mmvisreason.problems import warn
+from mmvisreason.text import clean_name
 
 _SPLIT_NAMES = {"train": ("train",), "val": ("val", "valid", "test")}
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
-    *(".tif", ".tiff", ".ppm", ".pgm"),
-)
-_SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
+
+# Paths, or an (N, H, W, 3) uint8 RGB array, and the (N,) indices of their class names.
+Samples = tuple[Any, np.ndarray]
 
 
-def _visible(folder: Path, is_dir: bool) -> list[str]:
-    with os.scandir(folder) as entries:
-        return sorted(e.name for e in entries if e.is_dir() == is_dir and e.name[0] != ".")
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """Return a text file's lines that are not blank, stripped, each with its number from 1."""
+    with reading(path, "be UTF-8 text"):
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{path} is empty. Restore it.")
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 
-def files_under(folder: Path) -> list[str]:
-    """List the files at any depth, sorted, without hidden ones and those that Windows adds."""
-    names = [name for name in _visible(folder, False) if name not in _SYSTEM_FILES]
-    deeper = [path for name in _visible(folder, True) for path in files_under(folder / name)]
-    return [*(f"{folder}/{name}" for name in names), *deeper]
+def listed_path(folder: Path, name: str) -> str:
+    """Return the path of a file that a list names, with either system's slashes."""
+    return f"{folder}/" + name.replace("\\", "/")
+
+
+def checked(path: Path, images: np.ndarray, labels: np.ndarray) -> Samples:
+    """Return the arrays of the file ``path`` as samples, or say what is wrong with them."""
+    sound = images.dtype == np.uint8 and images.ndim == 4 and images.shape[3] == 3
+    if not sound or labels.shape != images.shape[:1] or labels.dtype.kind not in "iu":
+        raise InputError(
+            f"{path} has {images.dtype} {images.shape} images and {labels.dtype} {labels.shape} "
+            "labels. Store (N, H, W, 3) uint8 RGB images, and N integer labels."
+        )
+    return images, labels.astype(np.int64)
 
 
 def _class_folders(folder: Path) -> Split | None:
-    classes = _visible(folder, True) if folder.is_dir() else []
+    classes = names_in(folder, True) if folder.is_dir() else []
 
     def read() -> Samples:
         images, labels, others = [], [], []
@@ -79,9 +84,8 @@ def _arrays(path: Path) -> Split:
     return Split(path, names, lambda: checked(path, *load("images", "labels")))
 
 
-def _search(root: Path, split: str) -> Split | None:
-    if found := find_published(root, split):
-        return found
+def _named_split(root: Path, split: str) -> Split | None:
+    """Take the split's first name that has class folders, a list or arrays."""
     for name in _SPLIT_NAMES[split]:
         if found := _class_folders(root / name):
             return found
@@ -91,27 +95,15 @@ def _search(root: Path, split: str) -> Split | None:
             return Split(listing, training.names if training else None, read)
         if (root / f"{name}.npz").is_file():
             return _arrays(root / f"{name}.npz")
+    return None
+
+
+def _undivided(root: Path, split: str) -> Split | None:
     holds_splits = any((root / n).exists() for names in _SPLIT_NAMES.values() for n in names)
     return None if holds_splits else _class_folders(root)
 
 
-def find_split(root: Path, split: str) -> Split:
-    """Find ``split``, train or val, under ``root``. Only its class names are read so far."""
-    if not root.is_dir():
-        raise InputError(
-            f"The data folder {root} does not exist. Put the data there, or name its folder with "
-            "`--data-root DIR`."
-        )
-    found = _search(root, split)
-    if found is None:
-        raise InputError(
-            f"{root} holds no `{split}` images. Put them in {split}/<class>/, or give "
-            f"meta/{split}.txt, {split}.npz, or the files of CIFAR, MNIST, CUB, Stanford Cars "
-            "or FGVC-Aircraft as they are published."
-            + (" To train without them, pass `--no-validate`." if split == "val" else "")
-        )
-    names = found.names or []
-    if len(set(names)) < len(names):
-        repeated = {name for name in names if names.count(name) > 1}
-        raise InputError(f"{found.source} repeats the class {some(repeated)}. Name each once.")
-    return found
+LAYOUTS["undivided"] = Layout("labels", "class folders alone", _undivided)
+LAYOUTS["splits"] = Layout(
+    "labels", "{split}/<class>/, meta/{split}.txt or {split}.npz", _named_split
+)

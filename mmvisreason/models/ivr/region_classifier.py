@@ -17,6 +17,7 @@ from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.explanation import Explanation, explain
+from mmvisreason.models.ivr.graph_choice import choose_graph
 from mmvisreason.models.ivr.layers import SMALL, Dense
 from mmvisreason.models.ivr.missing import MissingRegions
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on, mean_by_image
@@ -41,6 +42,9 @@ class RegionClassifier(BaseDetector):
         crowds: Take crowd boxes for regions too, as the authors' code does on COCO.
         missing: The arguments of `MissingRegions`, for testing.
     """
+
+    class_layers = ("fc_cls",)
+    needs = staticmethod(choose_graph)
 
     def __init__(
         self,

@@ -1,24 +1,22 @@
-"""The classification data set, and the first step of its pipeline."""
+"""The classification data sets."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
-from mmcv.transforms import BaseTransform
 from mmpretrain.datasets import BaseDataset
 from numpy.dtypes import StringDType
 
-from mmvisreason.coco.annotations import clean_name, some
 from mmvisreason.coco.classes import match_names
-from mmvisreason.datasets.class_layouts import find_split
-from mmvisreason.datasets.images import read_image
+from mmvisreason.datasets.layouts import Split, find_split
 from mmvisreason.datasets.skipping import SkipsBadImages
-from mmvisreason.datasets.splits import Split
 from mmvisreason.errors import InputError
 from mmvisreason.problems import warn
-from mmvisreason.registry import DATASETS, TRANSFORMS
+from mmvisreason.registry import DATASETS
+from mmvisreason.text import clean_name, some
+
+_SCRAP = 8  # Pixels.
 
 
 def check_names(split: Split, classes: Sequence[str], *, training: bool, subset: bool) -> None:
@@ -29,7 +27,7 @@ def check_names(split: Split, classes: Sequence[str], *, training: bool, subset:
 
 @DATASETS.register_module()
 class LabelledImages(SkipsBadImages, BaseDataset):
-    """Images with one class each, in a layout of ``class_layouts``. Takes mmpretrain's arguments.
+    """Images with one class each, in any of ``LAYOUTS``. Takes mmpretrain's arguments.
 
     Labels follow ``metainfo['classes']`` by name; without it, the data's own order.
 
@@ -40,7 +38,7 @@ class LabelledImages(SkipsBadImages, BaseDataset):
     def __init__(self, data_root: str, split: str, **kwargs: Any) -> None:
         if split not in ("train", "val"):
             raise InputError(f"LabelledImages: split={split!r} must be 'train' or 'val'.")
-        self.split = find_split(Path(data_root).expanduser(), split)
+        _, self.split = find_split(Path(data_root).expanduser(), split, "labels")
         # Flat arrays hold the samples, which workers share: `data_list` holds only positions.
         super().__init__("", data_root=data_root, **kwargs | dict(serialize_data=False))
 
@@ -82,21 +80,43 @@ class LabelledImages(SkipsBadImages, BaseDataset):
         return dict(content, gt_label=int(self.labels[position]), sample_idx=idx % len(self))
 
 
-@TRANSFORMS.register_module()
-class LoadImage(BaseTransform):
-    """Decode ``img_path`` to an (H, W, 3) BGR ``img``, unless the sample has one already.
+@DATASETS.register_module()
+class ClutteredDigits(LabelledImages):
+    """Each digit at a random place on a black square, among scraps of others (arXiv 1406.6247).
+
+    Training draws a new scene each time. In test mode, a scene depends on its index alone.
 
     Args:
-        grey: Make it (H, W).
+        canvas: The square's side in pixels.
+        scraps: How many 8×8 pieces of the split's digits to scatter. 0 gives translated digits.
     """
 
-    def __init__(self, grey: bool = False) -> None:
-        self.grey = grey
+    def __init__(self, *args: Any, canvas: int = 60, scraps: int = 4, **kwargs: Any) -> None:
+        self.canvas, self.scraps = canvas, scraps
+        super().__init__(*args, **kwargs)
 
-    def transform(self, results: dict) -> dict:
-        if "img" not in results:
-            results["img"] = read_image(results["img_path"])
-        if self.grey and results["img"].ndim == 3:
-            results["img"] = cv2.cvtColor(results["img"], cv2.COLOR_BGR2GRAY)
-        results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
-        return results
+    def load_data_list(self) -> np.ndarray:
+        kept = super().load_data_list()
+        sides = self.images.shape[1:3]
+        if not sides or min(sides) < _SCRAP or max(sides) > self.canvas or self.scraps < 0:
+            raise InputError(
+                f"{self.data_root}: ClutteredDigits needs MNIST's files or arrays, with images of "
+                f"{_SCRAP} to canvas={self.canvas} pixels a side, and `scraps` of 0 or more."
+            )
+        return kept
+
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        """Return ``gt_label`` and a grey (canvas, canvas) ``img``."""
+        self.full_init()
+        position, digits = self.data_list[idx], self.images[..., 0]
+        count, height, width = digits.shape
+        source: Any = np.random.default_rng(position) if self.test_mode else np.random
+        # Each piece's digit and its corner there, and its corner on the canvas.
+        room = [count, height - _SCRAP + 1, width - _SCRAP + 1, *[self.canvas - _SCRAP + 1] * 2]
+        top, left = source.random(2) * (self.canvas - height + 1, self.canvas - width + 1)
+        scene = np.zeros((self.canvas, self.canvas), np.uint8)
+        scene[int(top) : int(top) + height, int(left) : int(left) + width] = digits[position]
+        for digit, y, x, top, left in (source.random((self.scraps, 5)) * room).astype(int).tolist():
+            area = scene[top : top + _SCRAP, left : left + _SCRAP]
+            np.maximum(area, digits[digit, y : y + _SCRAP, x : x + _SCRAP], out=area)
+        return dict(img=scene, gt_label=int(self.labels[position]), sample_idx=idx % len(self))

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmvisreason.errors import InputError
-from mmvisreason.models.vsram.glimpses import to_boxes
-from mmvisreason.models.vsram.layers import CORES, State
+from mmvisreason.models.vsram.cores import CORES, State
+from mmvisreason.models.vsram.glimpse_explanation import GlimpseExplanation
 from mmvisreason.models.vsram.policy import Action, Policy
-from mmvisreason.models.vsram.sensor import Sensor
+from mmvisreason.models.vsram.sensor import Sensor, to_boxes
 from mmvisreason.ops.transfer import upload
 from mmvisreason.registry import MODELS
 
@@ -42,6 +42,9 @@ class VSRAM(ImageClassifier):
         episodes: How many sequences to draw for each training image.
         every_step: Average the cross-entropy over all steps, and not only take the last.
     """
+
+    width_key = "feature_channels"
+    explanation_type = GlimpseExplanation
 
     def __init__(
         self,

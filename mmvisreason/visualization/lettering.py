@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.ft2font import FT2Font
 
 from mmvisreason.problems import warn
-from mmvisreason.tables import printable
+from mmvisreason.text import printable
 
 _FIRST_FAMILY = "DejaVu Sans"  # Matplotlib's own: Latin, Greek, Cyrillic, Arabic and Hebrew.
 _CJK_PACKAGE = "noto_cjk_sans_otc"

@@ -1,9 +1,0 @@
-"""The count of cores, apart from ``device`` so that the converters need not load torch."""
-
-import os
-
-
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    linux = hasattr(os, "sched_getaffinity")
-    return len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
