@@ -19,8 +19,8 @@ class Problem:
     """What is wrong with ``source``, in which ``records``, and the ``fix``.
 
     Attributes:
-        fault: ``check`` fails on it. Anything else is a warning.
-        stops: So does a run.
+        fault: Whether ``check`` fails on it. Anything else is a warning.
+        stops: Whether ``train`` and ``test`` would stop at it.
     """
 
     source: str
@@ -49,25 +49,26 @@ class Problem:
         return f"{source}{self.what}{places}.{fix}"
 
     def report(self, level: int = logging.WARNING) -> None:
-        """Add it to the list that is being collected, or else raise or log it."""
-        found = _collected.get()
-        if found is not None:
-            if self not in found:
-                found.append(self)
-        elif self.stops:
+        """Raise it, add it to the list that is being collected, or log it."""
+        found, stop = _collected.get()
+        if self.stops and stop:
             raise InputError(str(self))
-        else:
+        if found is None:
             MMLogger.get_current_instance().log(level, str(self))
+        elif self not in found:
+            found.append(self)
 
 
-_collected: ContextVar[list[Problem] | None] = ContextVar("problems", default=None)
+_collected: ContextVar[tuple[list[Problem] | None, bool]] = ContextVar(
+    "problems", default=(None, True)
+)
 
 
 @contextmanager
-def collecting() -> Iterator[list[Problem]]:
-    """Let the code inside go on after each problem that it reports."""
+def collecting(*, stop: bool = False) -> Iterator[list[Problem]]:
+    """Keep the problems that the code inside reports. It goes on after each, unless ``stop``."""
     found: list[Problem] = []
-    token = _collected.set(found)
+    token = _collected.set((found, stop))
     try:
         yield found
     finally:

@@ -5,8 +5,8 @@ from typing import Any
 
 from mmvisreason.apis.testing import test
 from mmvisreason.apis.training import train
-from mmvisreason.config.work_dir import last_checkpoint
 from mmvisreason.datasets.scenes import write_scenes
+from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.visualization import DrawDetections
 
 CONFIG = "mask_rcnn_rla14_scenes"
@@ -21,6 +21,6 @@ def demo(work_dir: str | Path) -> dict[str, Any]:
     for seed, (split, count) in enumerate(_SCENES.items()):
         write_scenes(data, split, count, seed)
     train(CONFIG, work_dir=folder, data_root=data, resume="auto", validate=False)
-    checkpoint = str(last_checkpoint(folder))
+    checkpoint = WorkDir(folder).checkpoints()[0]
     pictures = DrawDetections(folder / "pictures", most=_PICTURES)
     return test(CONFIG, checkpoint, work_dir=folder, data_root=data, draw=pictures)

@@ -9,14 +9,18 @@ from pathlib import Path
 
 import torch
 from mmengine import Config
+from mmengine.registry import DATASETS, MODELS, DefaultScope
 
 from mmvisreason.checks import check_run
-from mmvisreason.config import classification, detection, reasoning, runtime
+from mmvisreason.config import classification, detection, reasoning, runtime, scaling
 from mmvisreason.config.flipping import name_sides
-from mmvisreason.config.loading import is_classifier
+from mmvisreason.config.loading import is_classifier, type_name
 from mmvisreason.engine import Runner
+from mmvisreason.engine.loaders import with_dataset
 from mmvisreason.errors import InputError
 from mmvisreason.files import make_writable
+from mmvisreason.problems import collecting
+from mmvisreason.weights import Checkpoint
 
 # What MMEngine's registries and Python itself say about a wrong type or key in a config.
 _CONFIG_FAULT = re.compile(r"is not in the \S+ registry|__init__\(\) (got an unexpected|missing)")
@@ -64,12 +68,28 @@ def building(cfg: Config) -> Iterator[None]:
         raise InputError(f"{cfg.filename}: {detail}. Correct that key or type.") from error
 
 
-def make_runner(cfg: Config, splits: Sequence[str], notes: Sequence[str]) -> Runner:
+def make_runner(
+    cfg: Config,
+    splits: Sequence[str],
+    notes: list[str],
+    device: torch.device,
+    checkpoint: Checkpoint | None,
+) -> Runner:
     """Build the runner for ``splits``, and log what was decided on the way to it."""
     make_writable(Path(cfg.work_dir), "--work-dir")
-    unused = [split for split in ("train", "val", "test") if split not in splits]
-    runner = Runner.from_cfg(cfg, [key for split in unused for key in runtime.split_keys(split)])
-    for note in notes:
+    with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
+        with collecting(stop=True) as warnings:
+            datasets = {s: DATASETS.build(cfg[f"{s}_dataloader"].dataset) for s in splits}
+        if "train" in splits:
+            loader = Runner.build_dataloader(
+                with_dataset(cfg.train_dataloader, datasets["train"]), 0
+            )
+            steps = cfg.train_cfg.get("max_iters") or cfg.train_cfg.max_epochs * len(loader)
+            notes += scaling.fit_warm_up(cfg, steps)
+            if type_name(cfg.model.backbone) == "RLAResNet":
+                cfg.model.backbone.warm_start = MODELS.build(cfg.model.backbone).warm_start
+    runner = Runner(cfg, datasets, device, checkpoint, cfg.get("started_from") == "random weights")
+    for note in [*notes, *map(str, warnings)]:
         runner.logger.info(note)
     check_run(runner, splits)
     return runner

@@ -86,7 +86,9 @@ def test(
             add_flip(cfg)
 
         with building(cfg):
-            runner = make_runner(cfg, ["test"], [*notes, f"Testing on {device} in {precision}."])
+            runner = make_runner(
+                cfg, ["test"], [*notes, f"Testing on {device} in {precision}."], device, weights
+            )
             if draw is not None:
                 runner.register_hook(draw)
             if out is not None:
@@ -94,7 +96,6 @@ def test(
                 runner.test_evaluator.metrics.append(dump(out_file_path=str(out)))
             if kept := KeepAnswers() if plots and _can_plot(cfg) else None:
                 runner.test_evaluator.metrics.append(kept)
-            runner.checkpoint = weights
             del weights  # The runner frees it once it is loaded.
             scores = runner.test()
         on_main(lambda: clear_plots(folder / "plots"))

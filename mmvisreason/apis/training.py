@@ -10,13 +10,9 @@ from mmengine.dist import get_world_size
 from mmvisreason.apis.setup import building, make_runner, set_data, set_work_dir
 from mmvisreason.config import reasoning, runtime, scaling, start
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.work_dir import (
-    checkpoint_to_resume,
-    claimed,
-    last_checkpoint,
-    reporting_a_full_disk,
-)
+from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.launch.group import joined, on_main
+from mmvisreason.problems import collecting
 from mmvisreason.weights import read_checkpoint
 
 
@@ -38,11 +34,12 @@ def train(
     ``resume`` is ``'auto'`` or a checkpoint's path.
     """
     cfg = load_config(config, cfg_options)
-    folder = set_work_dir(cfg, work_dir)
+    folder = WorkDir(set_work_dir(cfg, work_dir))
     resume = resume or ("auto" if cfg.get("resume") else None)
-    with joined() as device, reporting_a_full_disk(folder):
+    with joined() as device:
         # Rank 0 decides and reads, since other nodes need not see the same folder.
-        earlier = on_main(lambda: checkpoint_to_resume(folder, resume))
+        with collecting(stop=True) as warnings:
+            earlier = on_main(lambda: folder.to_resume(resume))
         source = earlier or start.whole_model_source(cfg)
         checkpoint = on_main(lambda: read_checkpoint(source)) if source else None
         resumed = checkpoint if earlier else None
@@ -58,9 +55,7 @@ def train(
             if resumed
             else reasoning.graph_for_training(cfg, checkpoint)
         )
-        latest = on_main(lambda: last_checkpoint(folder))
-        if resume == "auto" and earlier != latest:
-            notes.append(f"{latest} is damaged or cut short, and was passed over.")
+        notes += map(str, warnings)
         notes += runtime.set_training(cfg, device, precision)
         notes += scaling.scale_to_batch(cfg, get_world_size())
         cfg.train_cfg.stop_after = max_iters
@@ -70,13 +65,8 @@ def train(
         if compile:
             runtime.set_compiled(cfg)
 
-        with building(cfg):
-            runner = make_runner(cfg, splits, notes)
-            for note in scaling.fit_warm_up(runner.cfg, runner.max_iters):
-                runner.logger.info(note)
-            runner.param_schedulers = runner.cfg.get("param_scheduler")
-            runner.checkpoint = checkpoint
+        with building(cfg), folder.claimed():
+            runner = make_runner(cfg, splits, notes, device, checkpoint)
             del checkpoint, resumed  # The runner frees it once it is loaded.
-            with claimed(folder):
-                runner.train()
+            runner.train()
         return runner.metrics

@@ -82,18 +82,13 @@ def set_training(cfg: Config, device: torch.device, precision: str | None) -> li
     _replace(cfg.train_cfg, "train_cfg", ("EpochBasedTrainLoop", "IterBasedTrainLoop"), "TrainLoop")
     wrapper = cfg.optim_wrapper
     _replace(wrapper, "optim_wrapper", ("OptimWrapper", "AmpOptimWrapper"), "PrecisionOptimWrapper")
-    for key in ("loss_scale", "dtype"):  # Of AmpOptimWrapper: `precision` settles both.
-        wrapper.pop(key, None)
+    wrapper.pop("dtype", None)
     wrapper.precision = resolve_precision(precision or wrapper.get("precision", "auto"), device)
     if type_name(wrapper.optimizer) in _FUSED and "foreach" not in wrapper.optimizer:
         wrapper.optimizer.setdefault("fused", True)
     hooks = cfg.setdefault("default_hooks", {})
     hooks["checkpoint"] = hooks.get("checkpoint") or {}
     _replace(hooks["checkpoint"], "default_hooks.checkpoint", ("CheckpointHook",), "CheckpointHook")
-    if any(type_name(s).startswith("ReduceOnPlateau") for s in as_list(cfg.get("param_scheduler"))):
-        raise InputError(
-            "param_scheduler: ReduceOnPlateau cannot be resumed. Use a fixed schedule."
-        )
     return [f"Training on {device} in {wrapper.precision}."]
 
 

@@ -23,7 +23,7 @@ def whole_model_source(cfg: Config) -> str | None:
 
 def start_from_run(cfg: Config, checkpoint: Checkpoint) -> list[str]:
     """Resume, with the same parts frozen as before."""
-    if checkpoint.optimizer is None or not {"epoch", "iter"} <= checkpoint.meta.keys():
+    if not (checkpoint.optimizer or "interim" in checkpoint.meta) or "iter" not in checkpoint.meta:
         raise InputError(
             f"{checkpoint.source} holds no training state to resume. To fine-tune from it, "
             f"pass `--cfg-options load_from={checkpoint.source}`."

@@ -1,6 +1,5 @@
 """Our checkpoints: what they hold."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -31,24 +30,16 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else repr(value)
 
 
-def saved_checkpoints(work_dir: Path) -> list[Path]:
-    """Return the checkpoints that can be resumed, newest first, but no user's renamed copy."""
-    saved = [
-        path for path in work_dir.glob("*.pth") if re.fullmatch(r"(epoch|iter)_\d+", path.stem)
-    ]
-    return sorted(saved, key=lambda path: -path.stat().st_mtime_ns)
-
-
 def trained_names(runner: Any) -> list[str]:
     """Name the optimiser's parameters, in the order in which its state numbers them."""
     names = {parameter: name for name, parameter in runner.network.named_parameters()}
     return [names[parameter] for parameter in runner.optim_wrapper.parameters]
 
 
-def write_checkpoint(runner: Any, path: Path, **more: Any) -> None:
+def write_checkpoint(runner: Any, path: Path, *, optimizer: bool, **more: Any) -> None:
     """Save the run as it stands between two steps, unless its weights are no longer finite.
 
-    ``more`` joins its ``meta``. A file with ``metrics`` holds no state of the optimiser.
+    ``more`` joins its ``meta``.
     """
     state = plain(runner.network.state_dict())
     if broken := [key for key, tensor in state.items() if not tensor.isfinite().all()]:
@@ -67,7 +58,7 @@ def write_checkpoint(runner: Any, path: Path, **more: Any) -> None:
         **more,
     )
     content = dict(meta=meta, state_dict=state)
-    if "metrics" not in more:
+    if optimizer:
         meta["parameters"] = trained_names(runner)
         content["optimizer"] = runner.optim_wrapper.state_dict()
     runner.call_hook("before_save_checkpoint", checkpoint=content)

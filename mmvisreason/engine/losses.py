@@ -19,7 +19,7 @@ def diverged(runner: Any, what: str) -> RunError:
     last = runner.message_hub.get_info("last_ckpt")
     kept = f"The last finite checkpoint is {last}." if last else "No checkpoint was saved."
     return RunError(
-        f"Training diverged: {what}. {kept} Lower optim_wrapper.optimizer.lr, or clip the "
+        f"Training diverged: {what}. {kept} Lower the learning rate, or clip the "
         "gradients with `--cfg-options optim_wrapper.clip_grad.max_norm=10`."
     )
 

@@ -46,26 +46,41 @@ def keep_coordinates_exact(model: nn.Module) -> None:
     visit(model, False)
 
 
+def fill_momenta(optimizer: torch.optim.Optimizer) -> None:
+    """Fused SGD needs all its momenta or none, and leaves new ones unset if fp16 skips the step."""
+    for group in optimizer.param_groups:
+        if isinstance(optimizer, torch.optim.SGD) and group["momentum"]:
+            for parameter in filter(lambda p: p.requires_grad, group["params"]):
+                if optimizer.state[parameter].get("momentum_buffer") is None:
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+
 @OPTIM_WRAPPERS.register_module()
 class PrecisionOptimWrapper(OptimWrapper):
     """Train in fp32, bf16, or fp16 with a loss scaler, without reading a value from the device.
+
+    Args:
+        loss_scale: For fp16: ``'dynamic'``, a fixed number, or the arguments of ``GradScaler``.
 
     Attributes:
         grad_norm: The latest gradient norm before clipping, if there is clipping by norm.
     """
 
-    def __init__(self, precision: str = "fp32", **kwargs: Any) -> None:
+    def __init__(self, precision: str = "fp32", loss_scale: Any = "dynamic", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.precision = precision
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.device = self.parameters[0].device
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        self._fixed_scale = None
+        if not isinstance(loss_scale, dict):
+            self._fixed_scale = None if loss_scale == "dynamic" else float(loss_scale)
+            loss_scale = dict(init_scale=self._fixed_scale) if self._fixed_scale else {}
+        self.scaler = torch.amp.GradScaler(
+            self.device.type, enabled=precision == "fp16", **loss_scale
+        )
         self.grad_norm: Tensor | None = None
-        if self.scaler.is_enabled() and isinstance(self.optimizer, torch.optim.SGD):
-            # Fused SGD leaves these uninitialised when the scaler skips the first step.
-            for parameter in self.parameters:
-                if parameter.requires_grad and self.optimizer.defaults["momentum"]:
-                    self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        if self.scaler.is_enabled():
+            fill_momenta(self.optimizer)
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
@@ -90,7 +105,7 @@ class PrecisionOptimWrapper(OptimWrapper):
             self.scaler.unscale_(self.optimizer)
             self.grad_norm = self.clip_func(self.parameters, **self.clip_grad_kwargs)
         self.scaler.step(self.optimizer, **kwargs)
-        self.scaler.update()
+        self.scaler.update(self._fixed_scale)
 
     def state_dict(self) -> dict[str, Any]:
         return {**self.optimizer.state_dict(), "loss_scaler": self.scaler.state_dict()}

@@ -40,7 +40,8 @@ def _report_changes(runner: Any, meta: Mapping[str, Any]) -> None:
 def _scaled_batch(cfg: Mapping[str, Any]) -> float | None:
     """Return the images in a step, if the schedule has been scaled to them."""
     scaled = cfg.get("auto_scale_lr") or {}
-    return scaled.get("base_batch_size", 0) / scaled.get("base_accumulation", 1) or None
+    accumulation = scaled.get("base_accumulation")  # Scaling leaves this key behind.
+    return scaled["base_batch_size"] / accumulation if accumulation else None
 
 
 def _step_to_continue(runner: Any, meta: Mapping[str, Any]) -> int:
@@ -76,14 +77,20 @@ def _check_optimizer(runner: Any, checkpoint: Checkpoint) -> None:
 def continue_run(runner: Any, checkpoint: Checkpoint) -> None:
     """Restore the step, the rates and the optimiser. The weights are loaded already."""
     meta = checkpoint.meta
-    _check_optimizer(runner, checkpoint)
+    if checkpoint.optimizer:
+        _check_optimizer(runner, checkpoint)
     _report_changes(runner, meta)
     step = _step_to_continue(runner, meta)
     if step != meta["iter"]:
         runner.logger.warning(f"With this batch and data, step {meta['iter']} becomes {step}.")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
-        runner.train_loop.skip_to(step)
-    runner.optim_wrapper.load_state_dict(checkpoint.optimizer)
+        runner.train_loop.skip_to(step, meta.get("validations", ()))
+    if checkpoint.optimizer:
+        runner.optim_wrapper.load_state_dict(checkpoint.optimizer)
+    else:
+        runner.logger.warning(
+            "It was saved with save_optimizer=False, so the momenta start afresh."
+        )
     runner.call_hook("after_resume", checkpoint=checkpoint)
     runner.logger.info(f"Continuing after step {step} of {runner.max_iters}.")

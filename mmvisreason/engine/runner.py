@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,40 +23,57 @@ from torch import nn
 
 from mmvisreason import __version__
 from mmvisreason.engine.assigning import assign_in_chunks
+from mmvisreason.engine.loaders import check_shared_memory, with_dataset
 from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
 from mmvisreason.engine.resuming import continue_run
-from mmvisreason.engine.shared_memory import check_shared_memory
 from mmvisreason.models.declarations import class_tensors
 from mmvisreason.weights import (
     Checkpoint,
-    load_backbone,
+    init_pretrained,
     load_model,
-    pretrained_source,
-    read_checkpoint,
 )
 
 _MAX_COMPILED_SHAPES = 64
+SPLITS = {  # The top-level keys of a config that each needs.
+    "train": ("train_dataloader", "train_cfg", "optim_wrapper"),
+    "val": ("val_dataloader", "val_cfg", "val_evaluator"),
+    "test": ("test_dataloader", "test_cfg", "test_evaluator"),
+}
 _runs = itertools.count(1)
 
 
 class Runner(stock.Runner):
-    """Runs a config that ``mmvisreason.config`` has prepared, inside ``launch.group.joined``.
+    """Builds all that a planned run needs, inside ``launch.group.joined``. It edits no config.
 
-    Attributes:
+    Args:
+        cfg: The plan's config.
+        datasets: The built data set of each split that is to run: train, val or test.
+        device: This rank's.
         checkpoint: The weights to start from or to test, if any. With the config's ``resume``,
             training continues the run that they come from.
+        from_scratch: The run began with random weights, so no hook should freeze any.
+
+    Attributes:
         metrics: The latest scores.
     """
 
-    checkpoint: Checkpoint | None = None
-
-    @classmethod
-    def from_cfg(cls, cfg: Config, unused: Collection[str] = ()) -> "Runner":
-        """Build all of ``cfg`` but its ``unused`` keys, which stay in ``runner.cfg``."""
-        keys = inspect.signature(cls).parameters.keys() & cfg.keys() - set(unused)
-        options = deepcopy({key: cfg[key] for key in keys})
-        if "optim_wrapper" not in options:
+    def __init__(
+        self,
+        cfg: Config,
+        datasets: Mapping[str, Any],
+        device: torch.device,
+        checkpoint: Checkpoint | None = None,
+        from_scratch: bool = False,
+    ) -> None:
+        self.device, self.checkpoint, self.from_scratch = device, checkpoint, from_scratch
+        self.metrics: dict[str, Any] = {}
+        unused = {key for split in SPLITS.keys() - datasets.keys() for key in SPLITS[split]}
+        keys = inspect.signature(stock.Runner).parameters.keys() & cfg.keys() - unused
+        options = deepcopy({key: cfg[key] for key in keys - {"auto_scale_lr"}})  # The plan scales.
+        for split, dataset in datasets.items():
+            options[f"{split}_dataloader"] = with_dataset(options[f"{split}_dataloader"], dataset)
+        if "train" not in datasets:
             options.update(param_scheduler=None, resume=False)
         options["launcher"] = "pytorch" if is_distributed() else "none"
         hooks = options.setdefault("default_hooks", {})
@@ -64,27 +81,28 @@ class Runner(stock.Runner):
         if (hooks.setdefault("logger", dict(type="LoggerHook")) or {}).get("type") == "LoggerHook":
             hooks["logger"]["type"] = "mmvisreason.ProgressHook"
         # Runs share loggers by name, and two in one process can start in the same second.
-        options.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_runs)}")
+        name = cfg.get("experiment_name") or Path(cfg.filename or "run").stem
+        options["experiment_name"] = f"{name}_{next(_runs)}"
         # MMEngine copies the config into the log folder, and formatting it takes a second.
-        runner = cls(
-            **options, cfg=Config(cfg.to_dict(), filename=cfg.filename, format_python_code=False)
-        )
-        runner.register_hook(LossHook())
-        runner.metrics = {}
-        for handler in runner.logger.handlers:
+        unformatted = Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False)
+        super().__init__(**options, cfg=unformatted)
+        self.register_hook(LossHook())
+        for handler in self.logger.handlers:
             handler.removeFilter(_is_warning)
-        return runner
+        self._build_the_rest(datasets)
+
+    def _build_the_rest(self, splits: Collection[str]) -> None:
+        """Build now what MMEngine would leave for later, so that a wrong setting shows at once."""
+        for split in splits:
+            getattr(self, f"{split}_loop")
+        if "train" in splits:
+            self.optim_wrapper: Any = self.build_optim_wrapper(self.optim_wrapper)
+            self.param_schedulers: Any = self.build_param_scheduler(self.param_schedulers or [])
 
     @property
     def network(self) -> Any:
         """The model, without a wrapper for DDP or test-time augmentation."""
         return getattr(self.model, "module", self.model)
-
-    @property
-    def device(self) -> torch.device:
-        """This rank's device."""
-        on_gpu = torch.cuda.is_available()
-        return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """Keep the list of hooks to the log file."""
@@ -94,11 +112,11 @@ class Runner(stock.Runner):
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         """Add TensorBoard where it is installed, in one folder for all of a run's resumptions."""
-        if self._train_loop is None or not find_spec("tensorboard"):
-            return super().build_visualizer(visualizer)
-        visualizer = dict(visualizer or dict(type="Visualizer"))
+        # Under a name of the config's, a later run in this process would get this run's.
+        visualizer = dict(visualizer or dict(type="Visualizer"), name=self.experiment_name)
         backends = list(visualizer.get("vis_backends") or [dict(type="LocalVisBackend")])
-        if not any("Tensorboard" in str(backend["type"]) for backend in backends):
+        has_one = any("Tensorboard" in str(backend["type"]) for backend in backends)
+        if self._train_loop is not None and find_spec("tensorboard") and not has_one:
             folder = str(Path(self.work_dir, "tensorboard"))
             backends.append(dict(type="TensorboardVisBackend", save_dir=folder))
         return super().build_visualizer(visualizer | dict(vis_backends=backends))
@@ -112,9 +130,6 @@ class Runner(stock.Runner):
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> nn.Module:
         """Move the model to its device, channels-last, and wrap it for training on many ranks."""
-        backbone_cfg = self.cfg.model.get("backbone", {})
-        if hasattr(getattr(model, "backbone", None), "warm_start"):
-            backbone_cfg["warm_start"] = model.backbone.warm_start  # For a resumed run.
         if not (self.distributed and self.device.type == "cuda"):
             model = revert_sync_batchnorm(model)
         elif self.cfg.get("sync_bn"):
@@ -144,10 +159,9 @@ class Runner(stock.Runner):
 
     def _init_model_weights(self) -> None:
         """Where a stock backbone would load weights with only a warning, load them our way."""
-        backbone: Any = self.network.backbone
+        backbone: Any = getattr(self.network, "backbone", None)
         generic = getattr(type(backbone), "init_weights", None) is BaseModule.init_weights
-        if generic and (source := pretrained_source(backbone.init_cfg)):
-            load_backbone(backbone, read_checkpoint(source))
+        if generic and init_pretrained(backbone):
             backbone.is_init = True
         super()._init_model_weights()
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import torch
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 
+from mmvisreason.engine.precision import fill_momenta
 from mmvisreason.errors import InputError
 from mmvisreason.registry import HOOKS
 
@@ -29,9 +29,7 @@ class StagesHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         model = runner.model
-        self._epochs = (
-            0 if runner.cfg.get("started_from") == "random weights" else self.frozen_epochs
-        )
+        self._epochs = 0 if getattr(runner, "from_scratch", False) else self.frozen_epochs
         if self._epochs and not getattr(model, "find_unused_parameters", True):
             raise InputError("StagesHook on several ranks needs `find_unused_parameters = True`.")
         if 0 < runner.max_epochs <= self._epochs:
@@ -60,16 +58,7 @@ class StagesHook(Hook):
         if runner.iter == self.frozen_epochs * len(runner.train_dataloader):
             optimizer.state.clear()
             optimizer.zero_grad()  # Any that the first stage was still accumulating.
-        _fill_momenta(optimizer)
+        fill_momenta(optimizer)
 
     def after_train(self, runner: Any) -> None:
         self._handle.remove()
-
-
-def _fill_momenta(optimizer: torch.optim.Optimizer) -> None:
-    """Fused SGD needs all its momenta or none, and leaves new ones unset if fp16 skips the step."""
-    for group in optimizer.param_groups:
-        if isinstance(optimizer, torch.optim.SGD) and group["momentum"]:
-            for parameter in filter(lambda p: p.requires_grad, group["params"]):
-                if optimizer.state[parameter].get("momentum_buffer") is None:
-                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)

@@ -8,7 +8,7 @@ from typing import Any
 from mmengine.dataset import Compose
 from torch import nn
 
-from mmvisreason.engine.sampling import derive_seed, loader_like, seed_all
+from mmvisreason.engine.loaders import derive_seed, loader_like, seed_all
 from mmvisreason.launch.group import from_all
 from mmvisreason.launch.signals import shielded_batches
 

@@ -3,6 +3,7 @@
 from mmvisreason.weights.matching import (
     State,
     backbone_state,
+    init_pretrained,
     load_backbone,
     load_model,
     load_state,
@@ -16,6 +17,7 @@ __all__ = [
     "State",
     "backbone_state",
     "fetch",
+    "init_pretrained",
     "load_backbone",
     "load_model",
     "load_state",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from mmengine.logging import print_log
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from mmvisreason.errors import InputError
 from mmvisreason.text import some
-from mmvisreason.weights.reader import Checkpoint
+from mmvisreason.weights.reader import Checkpoint, read_checkpoint
 
 State = dict[str, Tensor]
 
@@ -94,6 +95,17 @@ def load_backbone(backbone: nn.Module, checkpoint: Checkpoint) -> None:
     """Load a backbone from its own file, a classifier's or a detector's."""
     state = backbone_state(checkpoint, backbone.state_dict())
     load_state(backbone, state, checkpoint.source)
+
+
+def init_pretrained(backbone: Any) -> bool:
+    """Load the file in a backbone's ``init_cfg``, by its own ``load_pretrained`` if it has one.
+
+    Returns whether there was a file.
+    """
+    if source := pretrained_source(backbone.init_cfg):
+        load = getattr(backbone, "load_pretrained", partial(load_backbone, backbone))
+        load(read_checkpoint(source))
+    return bool(source)
 
 
 def _from_bare_classifier(state: State) -> State:

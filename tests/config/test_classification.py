@@ -180,7 +180,9 @@ def test_the_recipes_batch_is_split_once(ranks, options, batch, total):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_classifier_takes_a_training_step(name, colours, monkeypatch):
-    monkeypatch.setattr("mmvisreason.engine.saving.write_checkpoint", lambda *_, **__: None)
+    monkeypatch.setattr(
+        "mmvisreason.engine.checkpoint_hook.write_checkpoint", lambda *_, **__: None
+    )
     cfg = load_config(name)
     assert cfg.train_dataloader.batch_size == cfg.auto_scale_lr.base_batch_size
     cfg.train_dataloader.batch_size = 2

@@ -16,3 +16,10 @@ def test_a_first_step_that_the_scaler_skips_leaves_no_trace():
 def test_steps_skipped_by_the_scaler_do_not_end_a_run(scenes, tmp_path):
     train(scenes, tmp_path, precision="fp16", max_iters=2, validate=False)
     assert load(tmp_path / "iter_2.pth")["optimizer"]["loss_scaler"]["scale"] < 2**16
+
+
+def test_a_fixed_loss_scale_stays():
+    weight = torch.nn.Parameter(torch.ones(4))
+    wrapper = PrecisionOptimWrapper("fp16", 512, optimizer=torch.optim.SGD([weight], lr=0.1))
+    wrapper.update_params((weight * torch.inf).sum())
+    assert wrapper.scaler.get_scale() == 512

@@ -10,9 +10,9 @@ import torch
 
 from mmvisreason import apis
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.work_dir import checkpoint_to_resume
 from mmvisreason.datasets.scenes import write_scenes
 from mmvisreason.engine import ValLoop
+from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.errors import InputError
 from mmvisreason.launch.signals import Stopped
 from tests.fine_grained import tiny, write_digits
@@ -209,11 +209,44 @@ def test_a_damaged_record_is_named_at_once(scenes, trained, tmp_path, name):
 def test_a_requeued_job_prefers_its_own_checkpoint(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
     first = shutil.copy(trained / "epoch_1.pth", tmp_path)
-    assert checkpoint_to_resume(trained, first) == trained / "epoch_3.pth"
-    assert checkpoint_to_resume(tmp_path / "empty", first) == Path(first)
+    assert WorkDir(trained).to_resume(first) == trained / "epoch_3.pth"
+    assert WorkDir(tmp_path / "empty").to_resume(first) == Path(first)
 
 
 @pytest.mark.parametrize("options", [{"randomness.seed": -1}, {"val_dataloader.batch_size": 0}])
 def test_a_count_out_of_range_is_named(scenes, tmp_path, options):
     with pytest.raises(InputError, match=f"{next(iter(options))} is"):
         train(scenes, tmp_path, options)
+
+
+PLATEAU = dict(type="ReduceOnPlateauLR", monitor="val/loss", patience=1, threshold=0.99, factor=0.5)
+
+
+@pytest.mark.parametrize("folder", ["parts", "elsewhere"])
+def test_a_plateau_schedule_resumes(tmp_path, folder):
+    """No loss falls by 99%, so the rate halves at every second validation after the first."""
+    cfg, data = tiny("vsram_mnist"), write_digits(tmp_path)
+    cfg.train_cfg.update(max_epochs=6, val_interval=1)
+    cfg.param_scheduler = [PLATEAU]
+    cfg.custom_hooks = [Recorder.config(lambda runner: runner.optim_wrapper.get_lr()["lr"][0])]
+    apis.train(cfg, data_root=data, work_dir=tmp_path / "parts", max_iters=17)
+    resume = str(tmp_path / "parts/iter_17.pth")
+    apis.train(cfg, data_root=data, work_dir=tmp_path / folder, resume=resume)
+    assert Recorder.seen == [0.004] * 15 + [0.002] * 10 + [0.001] * 5
+
+
+def test_a_plateau_schedule_needs_a_score_that_exists(scenes, tmp_path):
+    with pytest.raises(InputError, match=r"ReduceOnPlateauLR's monitor='mAP' must be one of"):
+        train(scenes, tmp_path, {"param_scheduler": [dict(PLATEAU, monitor="mAP")]})
+
+
+def test_checkpoints_without_the_optimiser_or_the_last_step_resume(scenes, tmp_path):
+    saving = dict(interval=2, max_keep_ckpts=-1, save_last=False, save_optimizer=False)
+    options = {"default_hooks.checkpoint": saving, "train_cfg.max_epochs": 3}
+    train(scenes, tmp_path, options, validate=False)
+    assert files(tmp_path) == ["epoch_2.pth"]
+    assert "optimizer" not in load(tmp_path / "epoch_2.pth")
+    train(scenes, tmp_path, options | {"train_cfg.max_epochs": 4}, validate=False, resume="auto")
+    assert files(tmp_path) == ["epoch_2.pth", "epoch_4.pth"]
+    assert "Continuing after step 8 of 16" in log_of(tmp_path)
+    assert "momenta start afresh" in log_of(tmp_path)

@@ -117,3 +117,13 @@ def test_the_last_step_and_slow_steps_are_logged(scenes, tmp_path, monkeypatch):
     train(scenes, tmp_path / "slow", max_iters=3)
     assert log_of(tmp_path / "slow").count(" loss_mask: ") == 3
     assert "[2/5]" in log_of(tmp_path / "slow")
+
+
+def test_runs_that_name_one_visualizer_each_write_into_their_own_folder(scenes, tmp_path):
+    backends = [dict(type="LocalVisBackend")]
+    options = {"visualizer": dict(type="DetLocalVisualizer", name="mine", vis_backends=backends)}
+    for name in ("first", "second"):
+        train(scenes, tmp_path / name, options, max_iters=1, validate=False)
+    for name in ("first", "second"):
+        (scalars,) = tmp_path.glob(f"{name}/*/vis_data/scalars.json")
+        assert len(scalars.read_text().splitlines()) == 1

@@ -7,7 +7,7 @@ from mmengine.registry import DATASETS
 
 from mmvisreason import apis
 from mmvisreason.config.loading import load_config
-from mmvisreason.engine.sampling import derive_seed
+from mmvisreason.engine.loaders import derive_seed
 from mmvisreason.models.rcnn import BatchedRCNN
 from tests.fine_grained import tiny, write_digits
 from tests.runs import load, log_of, train

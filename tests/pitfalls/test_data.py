@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from mmvisreason.cli import main
 from mmvisreason.datasets import LabelledImages
 from mmvisreason.datasets.scenes import write_scenes
-from mmvisreason.engine.sampling import seed_host
+from mmvisreason.engine.loaders import seed_host
 from mmvisreason.errors import InputError
 from tests.datasets.test_coco import dataset
 from tests.pictures import DAMAGE, as_jpeg, zero_the_middle

@@ -31,7 +31,7 @@ from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
-from mmvisreason.engine.scoring import evaluate
+from mmvisreason.engine.scoring_loops import evaluate
 from mmvisreason.evaluation import CocoMetric
 from mmvisreason.files import write_json
 from mmvisreason.launch.device import select_device

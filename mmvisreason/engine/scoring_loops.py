@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ from mmengine import runner as stock
 from mmengine.dist import broadcast
 from mmengine.evaluator import BaseMetric
 
+from mmvisreason.engine.loaders import seed_all
 from mmvisreason.engine.precision import autocast
-from mmvisreason.engine.sampling import seed_all
 from mmvisreason.engine.val_loss import ValLoss, keeping_buffers
+from mmvisreason.errors import InputError
 from mmvisreason.files import write_json
 from mmvisreason.launch.group import on_main, to_main
 from mmvisreason.launch.signals import shielded_batches
-from mmvisreason.models.ivr import RegionClassifier
 from mmvisreason.registry import LOOPS
 
 _PAST_THE_END = object()
@@ -126,17 +127,18 @@ class ValLoop(_Scoring, stock.ValLoop):
 
     @torch.no_grad()
     def score_names(self) -> list[str]:
-        """Learn the keys of ``headline`` from one batch, quietly."""
+        """Learn the keys of ``headline`` from the first batch that can be scored, quietly."""
         self.runner.model.eval()
         self.runner.logger.addFilter(silence := logging.Filter("nothing"))
         try:
             with torch.compiler.set_stance("force_eager"):
-                for batch in shielded_batches(self.dataloader):
-                    outputs = self._process(batch)
-                    given = isinstance(self.runner.network, RegionClassifier)
-                    if not given or any(len(own.pred_instances) for own in outputs):
-                        break  # Regions are scored only where there are some.
-                return list(_headline(self._scores()) | self._losses(batches=1))
+                for count, batch in enumerate(shielded_batches(self.dataloader), 1):
+                    self._process(batch)
+                    # A metric may refuse a batch in which there is nothing to score.
+                    with suppress(InputError) if count < len(self.dataloader) else nullcontext():
+                        scores = self._scores()
+                        break
+                return list(_headline(scores) | self._losses(batches=1))
         finally:
             self.runner.logger.removeFilter(silence)
 

@@ -1,17 +1,27 @@
-"""Training batches that depend only on the seed and on their place in the run.
+"""Data loaders, whose training batches depend only on the seed and on their place in the run.
 
 A resumed run thus skips to its place by index, and sees what an unbroken run would have seen.
 """
 
 import random
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader, Dataset, Sampler
+
+from mmvisreason.errors import InputError
+from mmvisreason.launch.device import local_ranks
+
+_SHARED_MEMORY = Path("/dev/shm")
+_MARGIN = 2  # One sample stands for all, and leaves its annotations out.
 
 
 def derive_seed(*place: int) -> int:
@@ -74,6 +84,11 @@ class SeededBatches(Sampler):
             yield derive_seed(self.seed, self.epoch, position), indices
 
 
+def with_dataset(loader: Mapping[str, Any], dataset: Any) -> dict[str, Any]:
+    """Put a built data set into a loader's config, in a form that MMEngine will not copy."""
+    return dict(loader, dataset=dict(type=lambda: dataset))
+
+
 def loader_like(loader: DataLoader, dataset: Any, batches: Any, persistent: bool) -> DataLoader:
     """Rebuild ``loader`` for ``dataset``, and for ``batches`` of a seed and indices each."""
     return DataLoader(
@@ -86,3 +101,23 @@ def loader_like(loader: DataLoader, dataset: Any, batches: Any, persistent: bool
         pin_memory=loader.pin_memory,
         worker_init_fn=loader.worker_init_fn,
     )
+
+
+def check_shared_memory(loader: Any, key: str) -> None:
+    """Compare ``/dev/shm`` with the batches that this node's workers keep ready for ``key``.
+
+    Where it is too small, they would die of a bus error.
+    """
+    if not (loader.num_workers and _SHARED_MEMORY.is_dir()):
+        return
+    sample = sum(leaf.nbytes for leaf in tree_leaves(loader.dataset[0]) if isinstance(leaf, Tensor))
+    batch = sample * -(-len(loader.batch_sampler.sampler) // max(len(loader), 1))
+    needed = _MARGIN * batch * (loader.num_workers * loader.prefetch_factor + 1) * local_ranks()
+    size = shutil.disk_usage(_SHARED_MEMORY).total
+    if size < needed:
+        gigabytes = needed // 2**30 + 1
+        raise InputError(
+            f"{_SHARED_MEMORY} holds {size / 2**20:.0f} MiB, and the loader workers of {key} need "
+            f"about {needed / 2**20:.0f} MiB. Start the container with `--shm-size={gigabytes}g` "
+            f"or `--ipc=host`, or load without workers: `--cfg-options {key}.num_workers=0`."
+        )

@@ -1,18 +1,18 @@
 """When checkpoints are written, and which are kept."""
 
 import math
-import os
 import time
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from mmengine.hooks import EarlyStoppingHook, Hook
+from mmengine.optim.scheduler import ReduceOnPlateauParamScheduler
 
-from mmvisreason.engine.checkpoints import plain, saved_checkpoints, write_checkpoint
+from mmvisreason.engine.checkpoints import plain, write_checkpoint
 from mmvisreason.engine.losses import loss_hook
+from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.errors import InputError
-from mmvisreason.files import replacing
 from mmvisreason.launch.group import Poll, on_main
 from mmvisreason.launch.signals import Stopped
 from mmvisreason.registry import HOOKS
@@ -42,6 +42,9 @@ class CheckpointHook(Hook):
             value are kept as ``best.pth``.
         rule: Whether ``'greater'`` or ``'less'`` is better. By default, less for a loss.
         minutes: The longest time between two saves, or None.
+        save_last: Whether to save after the schedule's last step. `--max-iters` always saves.
+        save_optimizer: Without it, a run resumes with fresh momenta. Interim checkpoints keep them.
+        save_param_scheduler: Makes no difference, since a resumed run replays its schedule.
     """
 
     priority = "VERY_LOW"
@@ -54,6 +57,9 @@ class CheckpointHook(Hook):
         save_best: str | None = "auto",
         rule: str | None = None,
         minutes: float | None = 15,
+        save_last: bool = True,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
     ) -> None:
         if rule not in (None, *_SIGNS):
             raise InputError(f"{_KEY}.rule={rule!r} must be 'greater' or 'less'.")
@@ -63,6 +69,7 @@ class CheckpointHook(Hook):
             raise InputError(f"{_KEY}.interval and .max_keep_ckpts must be whole numbers.")
         self.interval, self.by_epoch, self.minutes = interval, by_epoch, minutes or math.inf
         self.max_keep_ckpts = max_keep_ckpts
+        self.save_last, self.save_optimizer = save_last, save_optimizer
         self.save_best, self.rule = save_best, rule
         self._interim: Path | None = None
         self._poll = Poll()
@@ -83,22 +90,30 @@ class CheckpointHook(Hook):
         self._saved_step, self._saved_time = runner.iter, time.monotonic()
         if self.save_best and runner.val_loop is not None:
             on_main(lambda: self._read_best(runner))
-        monitors = [h.monitor for h in runner.hooks if isinstance(h, EarlyStoppingHook)]
+        monitors = {
+            f"{type(user).__name__}'s monitor={user.monitor!r}": user.monitor
+            for user in [*runner.hooks, *(runner.param_schedulers or [])]
+            if isinstance(user, EarlyStoppingHook | ReduceOnPlateauParamScheduler)
+        }
         if runner.val_loop is None or (self.save_best in (None, "auto") and not monitors):
             return
         names = runner.val_loop.score_names()
         if self.save_best:
             self._best_key(names)
-        for monitor in set(monitors) - set(names):
-            raise InputError(f"EarlyStoppingHook's monitor={monitor!r} must be one of {names}.")
+        for setting, monitor in monitors.items():
+            if monitor not in names:
+                raise InputError(f"{setting} must be one of {names}.")
 
     def after_train_step(self, runner: Any) -> None:
         """Called by our loop once a step, and any epoch that it ends, has been counted."""
         loop = runner.train_loop
         period = self.interval * (loop.epoch_steps if self.by_epoch else 1)
-        planned = (period > 0 and runner.iter % period == 0) or runner.iter == loop.last_step
+        last = runner.iter == loop.last_step
+        planned = period > 0 and runner.iter % period == 0
+        planned |= last and (self.save_last or loop.last_step < loop.max_iters)
         stop, overdue = self._ask_ranks(runner)
-        if planned or stop or overdue or loop.validation_is_due or loop.stop_training:
+        interim = not last and (overdue or loop.validation_is_due or loop.stop_training)
+        if planned or stop or interim:
             loss_hook(runner).check(runner)
             whole = self.by_epoch and runner.iter % loop.epoch_steps == 0
             name = f"epoch_{runner.epoch}.pth" if whole else f"iter_{runner.iter}.pth"
@@ -128,16 +143,15 @@ class CheckpointHook(Hook):
             raise Stopped(signal, runner.iter, runner.message_hub.get_info("last_ckpt"))
 
     def _save(self, runner: Any, path: Path, interim: bool) -> None:
-        write_checkpoint(runner, path, interim=interim)
-        with replacing(path.with_name("last_checkpoint")) as file:
-            file.write(os.fsencode(path))
+        more = dict(interim=interim, validations=runner.train_loop.history.records)
+        write_checkpoint(runner, path, optimizer=self.save_optimizer or interim, **more)
+        folder = WorkDir(path.parent)
+        folder.set_latest(path)
         if self._interim not in (None, path):
             self._interim.unlink(missing_ok=True)
         self._interim = path if interim else None
         if self.max_keep_ckpts > 0:
-            others = [old for old in saved_checkpoints(path.parent) if old != path]
-            for old in others[self.max_keep_ckpts - 1 :]:
-                old.unlink()
+            folder.prune(self.max_keep_ckpts)
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         if self.save_best and metrics:
@@ -173,5 +187,6 @@ class CheckpointHook(Hook):
         best = self._best.get(key, -sign * math.inf)
         if isinstance(metrics[key], int | float) and sign * metrics[key] > sign * best:
             path = Path(runner.work_dir, "best.pth")
-            write_checkpoint(runner, path, metrics=metrics, validation=_validation(runner))
+            more = dict(metrics=metrics, validation=_validation(runner))
+            write_checkpoint(runner, path, optimizer=False, **more)
             self._best = dict(metrics)

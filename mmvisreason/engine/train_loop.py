@@ -1,6 +1,6 @@
 """The training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from mmengine.runner import EpochBasedTrainLoop
 from torch import nn
 
 from mmvisreason.engine.history import History
-from mmvisreason.engine.sampling import SeededBatches, derive_seed, loader_like, seed_all
+from mmvisreason.engine.loaders import SeededBatches, derive_seed, loader_like, seed_all
 from mmvisreason.engine.val_loss import keeping_buffers
 from mmvisreason.errors import InputError
 from mmvisreason.launch.signals import noting_signals, shielded_batches
@@ -26,6 +26,7 @@ class TrainLoop(EpochBasedTrainLoop):
 
     Attributes:
         signals: The stop signals that this rank has received, which the checkpoint hook answers.
+        history: The validations so far.
     """
 
     def __init__(
@@ -50,19 +51,28 @@ class TrainLoop(EpochBasedTrainLoop):
         if not self.epoch_steps:
             raise InputError("The training set is smaller than one batch. Lower the batch size.")
         self.signals: list[int] = []
+        self.history: Any = None
         self.by_epoch = max_iters is None
         if max_iters is not None:
             self._max_iters, self._max_epochs = max_iters, -(-max_iters // self.epoch_steps)
         self.last_step = min(self._max_iters, stop_after or self._max_iters)
 
-    def skip_to(self, step: int) -> None:
-        """Continue after ``step``. The schedules are replayed, so they are the config's."""
+    def skip_to(self, step: int, validations: Sequence[dict[str, Any]]) -> None:
+        """Continue after ``step``, with these records of validations up to it.
+
+        The schedules are replayed, so they are the config's.
+        """
+        self._iter, self._epoch = step, step // self.epoch_steps
+        self.history = History(self.runner, validations)
+        schedulers, scores = self.runner.param_schedulers or [], self.history.scheduled()
         for done in range(1, step + 1):
             for by_epoch in (False, True)[: 1 + (done % self.epoch_steps == 0)]:
-                for scheduler in self.runner.param_schedulers or []:
+                for scheduler in schedulers:
                     if scheduler.by_epoch == by_epoch:
                         scheduler.step()
-        self._iter, self._epoch = step, step // self.epoch_steps
+            for scheduler in schedulers if done in scores else ():
+                if getattr(scheduler, "monitor", None) in scores[done]:
+                    scheduler.step(scores[done])
 
     @property
     def validation_is_due(self) -> bool:
@@ -74,12 +84,12 @@ class TrainLoop(EpochBasedTrainLoop):
 
     def run(self) -> nn.Module:
         self.runner.call_hook("before_train")
-        self._history, self._validated_at = History(self.runner), -1
+        self.history, self._validated_at = self.history or History(self.runner), -1
         self._decide_current_val_interval()
         with noting_signals() as self.signals:
             if self._iter < self.last_step:
                 self._accumulate_again()
-            if self.validation_is_due and not self._history.is_current():
+            if self.validation_is_due and not self.history.is_current():
                 self._validate()  # The run had been stopped between saving and scoring.
             while self._iter < self.last_step and not self.stop_training:
                 self.run_epoch()
@@ -130,5 +140,6 @@ class TrainLoop(EpochBasedTrainLoop):
         if self.runner.val_loop is not None and self._validated_at != self._iter:
             self._validated_at = self._iter
             self.runner.val_loop.run()
-            self._history.add(self.runner.val_loop.headline)
+            scheduled = self.validation_is_due or self._iter == self._max_iters
+            self.history.add(self.runner.val_loop.headline, scheduled)
             self.runner.model.train()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from mmvisreason.config.work_dir import checkpoint_to_resume, claimed
+from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.errors import InputError
 from tests.runs import CONFIG, finish, score, start, train
 
@@ -11,26 +11,26 @@ from tests.runs import CONFIG, finish, score, start, train
 def test_another_runs_checkpoint_is_not_resumed_into_an_occupied_folder(trained, tmp_path):
     foreign = shutil.copy(trained / "epoch_1.pth", tmp_path)
     with pytest.raises(InputError, match=r"holds the checkpoint epoch_3\.pth"):
-        checkpoint_to_resume(trained, foreign)
-    assert checkpoint_to_resume(trained, str(trained / "epoch_1.pth")).name == "epoch_1.pth"
+        WorkDir(trained).to_resume(foreign)
+    assert WorkDir(trained).to_resume(str(trained / "epoch_1.pth")).name == "epoch_1.pth"
 
 
 @pytest.mark.parametrize("resume", [None, "auto"])
 def test_best_weights_alone_occupy_a_folder(tmp_path, resume):
     (tmp_path / "best.pth").touch()
     with pytest.raises(InputError, match=r"best\.pth"):
-        checkpoint_to_resume(tmp_path, resume)
+        WorkDir(tmp_path).to_resume(resume)
 
 
 def test_a_live_run_holds_its_folder_until_it_ends(tmp_path):
     code = "import fcntl,time; fcntl.lockf(f:=open('.lock','a'),2); print(flush=1); time.sleep(60)"
     other = start(sys.executable, "-c", code, cwd=tmp_path)
     other.stdout.readline()
-    with pytest.raises(InputError, match="Another run is training"), claimed(tmp_path):
+    with pytest.raises(InputError, match="Another run is training"), WorkDir(tmp_path).claimed():
         pass
     other.kill()
     finish(other, status=-9)
-    with claimed(tmp_path):
+    with WorkDir(tmp_path).claimed():
         pass
 
 
