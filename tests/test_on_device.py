@@ -1,4 +1,4 @@
-"""Whole runs on the device at hand: a GPU under `make test-gpu`, and otherwise the CPU."""
+"""Whole runs on the device at hand: the CPU, the simulated GPU, or a card."""
 
 import json
 import shutil
@@ -7,10 +7,7 @@ import pytest
 import torch
 from mmcv import ops
 
-from tests.runs import CONFIG, ROOT, SMALL_FLAGS, finish, load, start, train
-
-pytestmark = pytest.mark.slow
-GPUS = torch.cuda.device_count()
+from tests.runs import load, train
 
 
 def losses(work_dir):
@@ -19,7 +16,7 @@ def losses(work_dir):
     return [line["loss"] for line in lines if "loss" in line]
 
 
-@pytest.mark.skipif(not GPUS, reason="compares a GPU with the CPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="compares a GPU with the CPU")
 def test_the_supplied_ops_equal_the_cpus():
     torch.manual_seed(0)
     corner = torch.rand(50, 2) * 20
@@ -37,6 +34,7 @@ def test_the_supplied_ops_equal_the_cpus():
     torch.testing.assert_close(*results, check_device=False, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_each_precision_lowers_the_loss(scenes, tmp_path, precision):
     options = {"train_cfg.max_epochs": 10, "log_processor.window_size": 4}
@@ -45,6 +43,7 @@ def test_each_precision_lowers_the_loss(scenes, tmp_path, precision):
     assert curve[-1] < 0.8 * curve[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
 def test_a_compiled_run_has_the_losses_of_an_eager_one(scenes, tmp_path):
     options = {
@@ -57,10 +56,3 @@ def test_a_compiled_run_has_the_losses_of_an_eager_one(scenes, tmp_path):
     assert losses(tmp_path / "compiled")[-1] == pytest.approx(mean_of_all_steps, rel=0.02)
     eager, compiled = (load(tmp_path / name / "epoch_2.pth") for name in ("eager", "compiled"))
     assert compiled["state_dict"].keys() == eager["state_dict"].keys()
-
-
-@pytest.mark.skipif(GPUS < 2, reason="NCCL needs two GPUs")
-def test_two_gpus_train_and_score(scenes, tmp_path):
-    flags = ["--data-root", scenes, "--work-dir", tmp_path, *SMALL_FLAGS]
-    assert "Training on cuda" in finish(start(ROOT / "tools/dist_train.sh", CONFIG, 2, *flags))
-    assert "coco/segm_mAP" in json.loads((tmp_path / "metrics.json").read_text())

@@ -205,9 +205,9 @@ def test_graphs_of_one_pool_overwrite_each_others_temporaries():
 
 
 def test_a_graph_must_not_outlive_its_input():
-    x, graph = ones(2**23), CUDAGraph()
+    x, graph = torch.empty(2**29, device="cuda"), CUDAGraph()  # Too large to share a segment.
     with torch.cuda.graph(graph):
-        x.add_(1)
+        x[0].zero_()
     del x
     torch.cuda.empty_cache()
     with pytest.raises(RuntimeError, match="illegal memory access"):

@@ -56,10 +56,9 @@ def _fill(op: Any, args: tuple, kwargs: dict[str, Any], results: Any) -> None:
     if not isinstance(results, list | tuple):
         results, values = [results], [values]
     for result, value in zip(results, values, strict=True):
-        for target, source in zip(tensors_in(result), tensors_in(value), strict=False):
-            if target.numel() and source.numel() >= target.numel():
-                longer = source.numel() > target.numel()
-                store(target, source.flatten()[: target.numel()] if longer else source)
+        # One device may return an empty tensor where the other has a result that nobody needs.
+        if result is not None and value is not None and result.numel() and value.numel():
+            store(result, value)
 
 
 def _for_the_cpu(value: Any) -> Any:
@@ -69,7 +68,7 @@ def _for_the_cpu(value: Any) -> Any:
 
 
 def _twice(op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-    name, used = op.overloadpacket.__name__, meter()
+    name, before = op.overloadpacket.__name__, state.launches
     stub.sim_mute(True)
     try:
         out = op(*args, **kwargs)
@@ -78,7 +77,7 @@ def _twice(op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     kwargs = {key: _for_the_cpu(value) for key, value in kwargs.items()}
     kwargs.pop("pin_memory", None)
     enqueue(partial(_fill, op), args, kwargs, out if _makes(op) else None, copies=name in _COPIES)
-    if name in ("copy_", "_to_copy") and not out.is_cuda and used().launches > 1:
+    if name in ("copy_", "_to_copy") and not out.is_cuda and state.launches > before + 1:
         source = on_host(args[name == "copy_"]).expand_as(out)
         correct_download(lambda: source.flatten().clone().view(torch.uint8).numpy().tobytes())
     return out
@@ -152,12 +151,14 @@ class Card(TorchDispatchMode):
         return False  # `install` sees to that.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        kwargs, run = kwargs or {}, _way_to_run(op)
+        if run is _as_it_is:
+            return op(*args, **kwargs)
         device = kwargs.get("device")
         on_gpu = device is not None and device.type == "cuda"
         on_gpu = on_gpu or any(tensor.is_cuda for tensor in tensors_in((args, kwargs)))
         tracing = types or torch._C._len_torch_dispatch_stack()  # With fake tensors.
-        return _way_to_run(op)(op, args, kwargs) if on_gpu and not tracing else op(*args, **kwargs)
+        return run(op, args, kwargs) if on_gpu and not tracing else op(*args, **kwargs)
 
 
 _card = Card()

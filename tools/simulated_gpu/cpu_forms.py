@@ -112,7 +112,8 @@ def _embedding_bag(op: Any, *args: Any) -> tuple[Tensor, ...]:
     result, _, _, largest = op(*args)
     indices, offsets = args[1:3]
     bags = torch.bucketize(torch.arange(len(indices)), offsets, right=True) - 1
-    return result, bags, offsets.diff(append=offsets.new_tensor([len(indices)])), largest
+    sizes = offsets.diff(append=offsets.new_tensor([len(indices)]))
+    return result, bags, sizes, largest
 
 
 _CUDA_ONLY: dict[str, Callable[..., Any]] = {

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from tools.simulated_gpu.counting import Cost, charge
-from tools.simulated_gpu.memory import alias, extent, map_tensors, on_host
+from tools.simulated_gpu.memory import alias, map_tensors, on_host
 from tools.simulated_gpu.runtime import state, stub
 
 
@@ -31,9 +31,10 @@ class Recording:
         """Return ``tensor`` as a replay sees it."""
         if not (tensor.is_cuda or (copies and tensor.is_pinned())):
             return tensor.clone()  # A number on the host is an argument, and stays as it is.
-        if tensor.numel():
-            self.memory.add(extent(tensor))
-        return alias(tensor)
+        kept = alias(tensor)
+        if kept.numel():
+            self.memory.add((kept.data_ptr(), kept.untyped_storage().nbytes()))
+        return kept
 
     def replay(self) -> None:
         """Run the kernels."""
