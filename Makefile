@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 DATA ?= data/coco
 
-.PHONY: benchmark demo install lint test test-full test-gpu
+.PHONY: benchmark demo gpu-report install lint test test-full test-gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/mmvisreason demo
@@ -25,8 +25,10 @@ test-full: test
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c 'import torch; torch.ones(1).cuda()'
-	MMVISREASON_GPU=1 $(BIN)/pytest -m '' tests/test_on_device.py tests/models/rcnn/test_step.py \
-		tests/models/ivr/test_hosts.py tests/apis
+	MMVISREASON_GPU=1 $(BIN)/pytest -m '' @tests/gpu/on_the_card.txt tests/apis
+
+gpu-report: $(VENV)/.installed-dev
+	$(BIN)/python -m tools.benchmarks.gpu_report $(ARGS)
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python -m tools.benchmarks.detectors --data-root "$(DATA)" $(ARGS)

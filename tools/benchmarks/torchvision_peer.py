@@ -24,6 +24,7 @@ from tools.benchmarks.turns import Turns
 from tools.benchmarks.weights import RESNET50, spread_scores
 
 _WORKERS = 4  # As in torchvision's reference script.
+_SMALL = dict(min_size=256, max_size=320, rpn_post_nms_top_n_train=64, rpn_post_nms_top_n_test=64)
 
 
 class Samples(CocoDataset):
@@ -48,13 +49,14 @@ class Samples(CocoDataset):
         return decode_image(record["img_path"], "RGB") / 255, target
 
 
-def build(masks: bool) -> Any:
+def build(masks: bool, weights: str, small: bool) -> Any:
     """Return the model as torchvision builds it around pretrained weights."""
     backbone = detection.backbone_utils.resnet_fpn_backbone(
         backbone_name="resnet50", weights=None, norm_layer=FrozenBatchNorm2d
     )
-    backbone.body.load_state_dict(read_checkpoint(RESNET50).state, strict=False)
-    return (detection.MaskRCNN if masks else detection.FasterRCNN)(backbone, num_classes=81)
+    backbone.body.load_state_dict(read_checkpoint(weights).state, strict=False)
+    options = _SMALL if small else {}
+    return (detection.MaskRCNN if masks else detection.FasterRCNN)(backbone, 81, **options)
 
 
 def main() -> None:
@@ -63,6 +65,9 @@ def main() -> None:
     parser.add_argument("model", choices=["faster_rcnn", "mask_rcnn"])
     parser.add_argument("data_root")
     parser.add_argument("batch_size", type=int)
+    parser.add_argument("--pretrained", default=RESNET50)
+    parser.add_argument("--small", action="store_true", help="small images, and few proposals")
+    parser.add_argument("--amp", action="store_true", help="train in fp16, or on a CPU in bf16")
     args = parser.parse_args()
     training, masks = args.mode == "train", args.model == "mask_rcnn"
     split = "train2017" if training else "val2017"
@@ -79,8 +84,9 @@ def main() -> None:
         data, batch_sampler=batches, collate_fn=list, num_workers=_WORKERS, persistent_workers=True
     )
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = build(masks).to(device).train(training)
+    model = build(masks, args.pretrained, args.small).to(device).train(training)
     optimizer = torch.optim.SGD(model.parameters(), lr=2e-5, momentum=0.9, weight_decay=1e-4)
+    scaler = torch.amp.GradScaler(device, enabled=args.amp and device == "cuda")
     if not training:
         spread_scores(
             model.roi_heads.box_predictor.cls_score, lambda: model([data[0][0].to(device)])
@@ -92,9 +98,11 @@ def main() -> None:
         images = [image.to(device) for image, _ in batch]
         if training:
             targets = [{key: v.to(device) for key, v in target.items()} for _, target in batch]
-            loss = torch.stack(list(model(images, targets).values())).sum()
-            loss.backward()
-            optimizer.step()
+            with torch.autocast(device, enabled=args.amp):
+                loss = torch.stack(list(model(images, targets).values())).sum()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
             optimizer.zero_grad()
             loss.item()
         else:

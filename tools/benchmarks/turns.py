@@ -7,11 +7,12 @@ reports after a number of steps and then sleeps, loader workers included, until 
 import json
 import os
 import resource
+import select
 import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,12 @@ _PIPE_VARIABLE = "BENCHMARK_PIPE"
 
 
 class Player:
-    """The benchmark's handle on one program."""
+    """The benchmark's handle on one program. ``deadline`` is a time of ``time.monotonic``."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
-        self._log = log
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], log: Path, deadline: float | None
+    ) -> None:
+        self._log, self._deadline = log, deadline
         reading, writing = os.pipe()
         with log.open("w") as output:
             self._process = subprocess.Popen(
@@ -44,6 +47,9 @@ class Player:
 
     def wait(self) -> dict[str, float]:
         """Return the program's next report, and put it to sleep. The first says it is ready."""
+        left = None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+        if not select.select([self._reports], [], [], left)[0]:
+            raise TimeoutError(f"Time ran out for this program:\n{self._log.read_text()[-1000:]}")
         line = self._reports.readline()
         if not line:
             raise RuntimeError(
@@ -52,15 +58,19 @@ class Player:
         os.killpg(self._process.pid, signal.SIGSTOP)
         return json.loads(line)
 
-    def play(self, steps: int, counting: bool = False) -> dict[str, float]:
-        """Run ``steps`` steps. Return seconds, images and peak bytes, or the last step's counts."""
+    def begin(self, steps: int, counting: bool = False) -> None:
+        """Wake the program for a turn of ``steps`` steps."""
         os.killpg(self._process.pid, signal.SIGCONT)
         os.write(self._process.stdin.fileno(), f"{steps} {int(counting)}\n".encode())  # type: ignore[union-attr]
+
+    def play(self, steps: int, counting: bool = False) -> dict[str, float]:
+        """Run ``steps`` steps. Return seconds, images and peak bytes, or the last step's counts."""
+        self.begin(steps, counting)
         return self.wait()
 
     def close(self) -> None:
         """End the program."""
-        if self._process.poll() is None:
+        with suppress(ProcessLookupError):  # Its loader workers may have outlived it.
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
         self._reports.close()
@@ -70,6 +80,7 @@ class Turns(Hook):
     """The program's side: an MMEngine hook, or two calls around each step of another loop."""
 
     priority = "LOWEST"
+    clock = staticmethod(time.perf_counter)
 
     def __init__(self) -> None:
         self._gpu = torch.cuda.is_available()
@@ -79,7 +90,16 @@ class Turns(Hook):
     def _end_turn(self, report: dict[str, float]) -> None:
         os.write(int(os.environ[_PIPE_VARIABLE]), json.dumps(report).encode() + b"\n")
         self._left, self._counting = map(int, input().split())
-        self._images, self._start = 0, time.perf_counter()
+        self._images, self._start = 0, self.clock()
+
+    def _report(self) -> dict[str, float]:
+        if self._counting:
+            return dict(waits=self._counts.waits, operators=self._counts.operators)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        if self._gpu:
+            torch.cuda.synchronize()
+            peak = torch.cuda.max_memory_allocated()
+        return dict(seconds=self.clock() - self._start, images=self._images, peak=peak)
 
     def before_step(self) -> None:
         """Call once the batch is loaded."""
@@ -93,18 +113,8 @@ class Turns(Hook):
         self._stack.close()
         self._images += images
         self._left = (self._left or 0) - 1
-        if self._left:
-            return
-        if self._counting:
-            self._end_turn(dict(waits=self._counts.waits, operators=self._counts.operators))
-            return
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        if self._gpu:
-            torch.cuda.synchronize()
-            peak = torch.cuda.max_memory_allocated()
-        self._end_turn(
-            dict(seconds=time.perf_counter() - self._start, images=self._images, peak=peak)
-        )
+        if not self._left:
+            self._end_turn(self._report())
 
     def _before_iter(self, runner: Any, **_: Any) -> None:
         self.before_step()
