@@ -54,7 +54,7 @@ def test_the_report_on_the_simulated_gpu(tmp_path):
 
 @needs_the_simulator
 def test_the_compiled_part_on_the_simulated_gpu(tmp_path):
-    rows = report(tmp_path, "compiled", on=[*SIMULATOR, "--dry", "--compiler", "aot_eager"])["rows"]
+    rows = report(tmp_path, "compiled", on=[*SIMULATOR, "--compiler", "aot_eager"])["rows"]
     assert [row["batch"] for row in rows if "--compile" in row["program"]] == [2, 8]
     assert [row["ratio"] for row in rows if "mmdet" in row["program"]] == [1, 1]
 

@@ -93,8 +93,9 @@ def _run_tests(log: Path, deadline: float) -> str:
 
 
 def _entries(part: Part, precision: str) -> list[Entry]:
-    stock = Entry("mmdet R50, --amp", "mmdet", flags=("--amp",))
-    peer = Entry("torchvision R50, --amp", "torchvision", flags=("--amp",))
+    amp = ("--amp",) * (precision != "fp32")  # A CPU without bf16 would take minutes for a step.
+    stock = Entry(", ".join(["mmdet R50", *amp]), "mmdet", flags=amp)
+    peer = Entry(", ".join(["torchvision R50", *amp]), "torchvision", flags=amp)
     compiled = ours("rla50", precision, "--compile")
     entries = [stock, compiled] if part.compiled else [stock, peer, ours("rla50", precision)]
     return [replace(one, model=str(part.model), batch=n) for n in part.batches for one in entries]

@@ -52,8 +52,8 @@ def _entries(mode: str, model: str, args: argparse.Namespace, scratch: Path) -> 
         path = dict(PYTHONPATH=f"{folder}{os.pathsep}{env['PYTHONPATH']}")
         entries.append(replace(ours, label=f"{ours.label}, {args.checkout.name}", env=env | path))
     entries.append(ours)
-    if args.compile and training:  # Its shapes are static, and Triton's interpreter is slow.
-        label, env = f"{ours.label} --compile", environment(dry=True)
+    if args.compile and training:
+        label, env = f"{ours.label} --compile", environment(dry=args.compile == "dry")
         entries.append(replace(ours, label=label, flags=("--compile",), env=env))
     return [replace(entry, model=model, batch=args.batch_size) for entry in entries]
 
@@ -106,7 +106,13 @@ def main() -> None:
     add("--modes", nargs="+", choices=["train", "test"], default=["train", "test"])
     add("--batch-size", type=int, default=2, help="for training")
     add("--checkout", type=Path, help="add a row for another checkout of this project")
-    add("--compile", action="store_true", help="add a row for `train --compile`")
+    add(
+        "--compile",
+        nargs="?",
+        const="dry",
+        choices=["dry", "values"],
+        help="add a row for `train --compile`; with values, Triton's interpreter makes it slow",
+    )
     add("--small", action="store_true", help="small images, and few proposals")
     add("--rounds", type=int, default=12)
     add("--steps", type=int, default=10, help="in each turn")

@@ -21,6 +21,7 @@ SMALL = {
     "train_dataloader.dataset.pipeline.2.scale": (320, 256),
     "test_dataloader.dataset.pipeline.1.scale": (320, 256),
     "model.train_cfg.rpn_proposal.max_per_img": 64,
+    "model.train_cfg.rcnn.sampler.num": 32,
     "model.test_cfg.rpn.max_per_img": 64,
 }
 

@@ -24,7 +24,13 @@ from tools.benchmarks.turns import Turns
 from tools.benchmarks.weights import RESNET50, spread_scores
 
 _WORKERS = 4  # As in torchvision's reference script.
-_SMALL = dict(min_size=256, max_size=320, rpn_post_nms_top_n_train=64, rpn_post_nms_top_n_test=64)
+_SMALL = dict(
+    min_size=256,
+    max_size=320,
+    box_batch_size_per_image=32,
+    rpn_post_nms_top_n_train=64,
+    rpn_post_nms_top_n_test=64,
+)
 
 
 class Samples(CocoDataset):
