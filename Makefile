@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 DATA ?= data/coco
 
-.PHONY: benchmark demo gpu-report install lint test test-full test-gpu
+.PHONY: benchmark demo gpu-report install lint test test-full test-gpu test-quick
 
 demo: $(VENV)/.installed
 	$(BIN)/mmvisreason demo
@@ -16,6 +16,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/shellcheck tools/*.sh tools/*.sbatch docker/*.sh .ci/run
+
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/pytest -m 'not (slow or runs or shared)'
 
 test: lint
 	$(BIN)/pytest

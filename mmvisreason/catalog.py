@@ -13,11 +13,6 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(CONFIG_DIR.glob("[!_]*/[!_]*.py"))}
 
 
-def shipped_text() -> str:
-    """Return the source of all shipped configs and their bases, which is quicker than loading."""
-    return "".join(path.read_text(encoding="utf-8") for path in CONFIG_DIR.rglob("*.py"))
-
-
 def find_config(name: str | Path) -> Path:
     """Resolve a path, or the name of a shipped config."""
     if Path(name).is_file():

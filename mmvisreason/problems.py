@@ -75,11 +75,22 @@ def collecting(*, stop: bool = False) -> Iterator[list[Problem]]:
         _collected.reset(token)
 
 
+@contextmanager
+def going_on() -> Iterator[None]:
+    """Where all problems are being collected, make an ``InputError`` one of them."""
+    try:
+        yield
+    except InputError as error:
+        if _collected.get()[1]:
+            raise
+        fault("", str(error).removesuffix("."), "")
+
+
 def fault(source: object, what: str, fix: str, records: Iterable[str] = ()) -> None:
     """Report what no run can go on with. This returns only while problems are being collected."""
-    Problem(str(source), what, fix, tuple(records)).report()
+    Problem(str(source or ""), what, fix, tuple(records)).report()
 
 
 def warn(source: object, what: str, fix: str = "", records: Iterable[str] = ()) -> None:
     """Report what may be meant, or what a run skips or fills in."""
-    Problem(str(source), what, fix, tuple(records), fault=False, stops=False).report()
+    Problem(str(source or ""), what, fix, tuple(records), fault=False, stops=False).report()

@@ -4,15 +4,14 @@ from mmengine import registry as root
 from mmengine.registry import Registry
 
 
-def _child(parent: Registry, package: str) -> Registry:
-    return Registry(
-        parent.name, parent=parent, scope="mmvisreason", locations=[f"mmvisreason.{package}"]
-    )
+def _child(parent: Registry, *modules: str) -> Registry:
+    locations = [f"mmvisreason.{module}" for module in modules]
+    return Registry(parent.name, parent=parent, scope="mmvisreason", locations=locations)
 
 
-MODELS = _child(root.MODELS, "models")
+MODELS = _child(root.MODELS, "models", "flipping")
 DATASETS = _child(root.DATASETS, "datasets")
-TRANSFORMS = _child(root.TRANSFORMS, "datasets")
+TRANSFORMS = _child(root.TRANSFORMS, "datasets", "flipping")
 METRICS = _child(root.METRICS, "evaluation")
 HOOKS = _child(root.HOOKS, "engine")
 LOOPS = _child(root.LOOPS, "engine")

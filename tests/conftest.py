@@ -14,6 +14,15 @@ if not os.environ.get("MMVISREASON_GPU"):
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_itemcollected(item):
+    """Mark the tests whose fixtures or folder show that they do not suit `make test-quick`."""
+    if {"trained", "checkpoint"} & set(item.fixturenames) or item.path.parent.name == "gpu":
+        item.add_marker("runs")
+    if "shared" in item.fixturenames:
+        item.add_marker("shared")
+
+
 @pytest.fixture(autouse=True)
 def no_default_scope():
     """A runner leaves its scope behind. Each test starts without one, as a new process does."""

@@ -8,12 +8,14 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import torch
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmvisreason import apis
+from mmvisreason.plan import TrainFlags, make_plan
 
 ROOT = Path(__file__).parent.parent
 TRAIN, TEST = ROOT / "tools/dist_train.sh", ROOT / "tools/dist_test.sh"
@@ -134,3 +136,11 @@ def finish(process, status=0):
 
 def python(code, **kwargs):
     return finish(start(sys.executable, "-c", code, **kwargs))
+
+
+def planned(data, options=None, config=CONFIG, splits=None, **flags):
+    """Return the plan of a training run, and its config. Nothing is downloaded or started."""
+    flags = TrainFlags(data_root=data, cfg_options=options, work_dir="/absent", **flags)
+    with mock.patch("mmvisreason.plan.start.fetch", str):
+        plan = make_plan(config, flags, torch.device("cpu"), splits)
+    return plan, plan.config()

@@ -10,13 +10,14 @@ LAYERS = [
     ["upstream", "catalog", "files", "registry"],
     ["problems", "images"],
     ["weights", "ops", "coco", "launch"],
-    ["knowledge"],
-    ["datasets", "prepare"],
+    ["knowledge", "config"],
+    ["datasets", "flipping", "prepare"],
     ["visualization"],
     ["models"],
     ["engine", "evaluation"],
-    ["config"],
-    ["checks", "inference"],
+    ["tasks"],
+    ["plan"],
+    ["inference"],
     ["apis"],
     ["cli"],
 ]
@@ -42,3 +43,18 @@ def test_no_method_imports_another():
     for method in methods:
         text = "".join(path.read_text() for path in (ROOT / "models" / method).rglob("*.py"))
         assert methods & set(re.findall(r"mmvisreason\.models\.(\w+)", text)) <= {method}
+
+
+def test_only_the_tasks_know_the_families():
+    """Elsewhere a model is reached through its task, or through what it declares."""
+    families = {"BaseDetector", "BaseClassifier", "ImageClassifier", "RegionClassifier", "ACNet"}
+    families |= {"VSRAM", "IVRRoIHead", "Detection", "Classification", "RegionClassification"}
+    askers = []
+    for path in ROOT.rglob("*.py"):
+        if path.relative_to(ROOT).parts[0] not in ("tasks", "models", ".mim"):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            words = {
+                getattr(n, key, None) for n in nodes for key in ("id", "name", "attr", "value")
+            }
+            askers += [(path.name, word) for word in words & families]
+    assert askers == [("stored.py", "ImageClassifier")]  # Among the types that are safe to build.

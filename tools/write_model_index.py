@@ -23,10 +23,10 @@ from mmengine.dataset import pseudo_collate
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmvisreason.apis.models import build_model
+from mmvisreason.apis import init_model
 from mmvisreason.catalog import CONFIG_DIR, shipped_configs
 from mmvisreason.config.loading import load_config
-from mmvisreason.inference.loading import Loader
+from mmvisreason.inference.preprocessing import Loader
 from mmvisreason.models.ivr import IVRRoIHead, RegionClassifier
 from mmvisreason.models.ivr.roi_head import Context
 from mmvisreason.models.rcnn.mask_branch import own_class_logits
@@ -69,7 +69,7 @@ def _run_two_stages(model: Any, inputs: Tensor, meta: dict[str, Any]) -> None:
 def measure(cfg: Config) -> dict[str, Any]:
     """Count parameters, and the multiply-adds of convolutions and matrix products for ``IMAGE``."""
     with torch.device("meta"):
-        model: Any = build_model(cfg, None, "meta").requires_grad_(False)
+        model: Any = init_model(cfg, None, "meta").requires_grad_(False)
     find_boxes = (lambda *_: REGIONS) if isinstance(model, RegionClassifier) else None
     sample = Loader(cfg.test_dataloader.dataset.pipeline)((0, IMAGE), find_boxes).sample
     data = model.data_preprocessor(pseudo_collate([sample]))

@@ -19,6 +19,7 @@ val_dataloader = test_dataloader = dict(
 )
 val_evaluator = test_evaluator = dict(type="Accuracy", topk=(1, 5))
 
+auto_scale_lr = dict(enable=True)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1, momentum=0.9, weight_decay=1e-4))
 train_cfg = dict(type="EpochBasedTrainLoop", val_interval=1)
 val_cfg = dict(type="ValLoop")

@@ -18,7 +18,7 @@ train_dataloader = dict(batch_size=1, dataset=dict(pipeline=_train))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_test))
 val_evaluator = test_evaluator = dict(_delete_=True, type="mmvisreason.RegionMetric")
 
-auto_scale_lr = dict(base_batch_size=1)
+auto_scale_lr = dict(enable=True, base_batch_size=1)
 optim_wrapper = dict(
     optimizer=dict(type="SGD", lr=5e-4, momentum=0.9, weight_decay=1e-4),
     paramwise_cfg=dict(bias_decay_mult=0, custom_keys={".start": dict(decay_mult=0)}),

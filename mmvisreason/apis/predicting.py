@@ -2,19 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine import Config
 
-from mmvisreason.apis.inferencer import Inferencer
 from mmvisreason.errors import InputError
 from mmvisreason.files import claim, is_ours, make_writable, replacing
 from mmvisreason.images import save_picture
 from mmvisreason.inference.batching import ahead
-from mmvisreason.inference.prediction import Prediction
+from mmvisreason.inference.inferencer import Inferencer
 from mmvisreason.inference.sources import sources
+from mmvisreason.tasks.prediction import Prediction
 from mmvisreason.text import with_progress
 from mmvisreason.visualization.painting import MIN_SCORE
 
@@ -58,13 +58,12 @@ def predict(
     pictures: bool = True,
     min_score: float = MIN_SCORE,
     batch_size: int | None = None,
-    precision: str | None = None,
-    cfg_options: Mapping[str, Any] | None = None,
+    **flags: Any,
 ) -> Summary:
-    """Do what ``mmvisreason predict`` does. ``Inferencer`` returns the results instead."""
+    """Do what ``mmvisreason predict`` does. The ``flags`` are those of ``Inferencer``."""
     folder = Path(out_dir).expanduser()
     files = _image_files([inputs] if isinstance(inputs, str | Path) else inputs, folder)
-    model = Inferencer(checkpoint, config, precision=precision or "fp32", cfg_options=cfg_options)
+    model = Inferencer(checkpoint, config, **flags)
     predictions = model.stream(files, boxes=boxes, explain=explain, batch_size=batch_size)
     make_writable(folder, "--out-dir")
     for name in [_PICTURES] * pictures + [_EXPLANATIONS] * explain:

@@ -8,7 +8,9 @@ import warnings
 from collections.abc import Sequence
 
 from mmvisreason import __version__
-from mmvisreason.cli import check, demo, export, listing, predict, prepare, score, test, train
+from mmvisreason.cli.data_commands import prepare, score
+from mmvisreason.cli.model_commands import export, predict
+from mmvisreason.cli.run_commands import check, demo, listing, test, train
 from mmvisreason.errors import RunError
 from mmvisreason.launch.report import leave, report
 
@@ -39,10 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, define in COMMANDS.items():
+        command = commands.add_parser(name, help=define.__doc__, description=define.__doc__)
+        command.set_defaults(run=define(command))
     args = parser.parse_args(argv)
     warnings.filterwarnings("ignore", category=FutureWarning)
     warnings.filterwarnings("ignore", "|".join(_NOISE))

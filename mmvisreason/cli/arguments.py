@@ -1,11 +1,19 @@
-"""Arguments that several commands share."""
+"""What several commands share: their arguments, and a quick start."""
 
+import gc
 import os
+import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mmvisreason.errors import InputError
 from mmvisreason.launch.slurm import task_variables
+
+Run = Callable[[Namespace], None]
+
+RECIPE = ("pretrained", "epochs", "batch_size", "lr", "auto_scale_lr")
 
 
 def positive(text: str) -> int:
@@ -22,7 +30,9 @@ def _assignment(text: str) -> str:
 
 
 def add_cfg_options(parser: ArgumentParser) -> None:
-    """Add the flag that sets keys of the config."""
+    """Add the flags that change the config."""
+    help = "the longer side for a detector, the side for a classifier"
+    parser.add_argument("--image-size", type=positive, metavar="N", help=help)
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -30,7 +40,7 @@ def add_cfg_options(parser: ArgumentParser) -> None:
         default=[],
         type=_assignment,
         metavar="KEY=VALUE",
-        help="change the config, as in train_cfg.max_epochs=24",
+        help="change the config, as in train_dataloader.num_workers=4",
     )
 
 
@@ -61,6 +71,25 @@ def add_run_arguments(parser: ArgumentParser, default_precision: str) -> None:
     add_precision(parser, default_precision)
 
 
+def add_recipe_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of ``RECIPE``."""
+    add = parser.add_argument
+    add("--pretrained", metavar="PATH|hf://REPO|none", help="the backbone's first weights")
+    add(
+        "--epochs", type=positive, metavar="N", help="the length; the schedule's drops move with it"
+    )
+    add("--batch-size", type=positive, metavar="N", help="images a step on each GPU")
+    add("--lr", type=float, metavar="X", help="the peak learning rate, which is not scaled")
+    add(
+        "--auto-scale-lr", action="store_true", help="scale the config's learning rate to the batch"
+    )
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Return some flags as the APIs' keywords."""
+    return {name: getattr(args, name) for name in names}
+
+
 def cfg_options(args: Namespace) -> dict[str, Any]:
     """Parse the values of ``--cfg-options``."""
     from mmengine import DictAction
@@ -83,9 +112,18 @@ def config_options(args: Namespace) -> dict[str, Any]:
         os.environ.update(task_variables(os.environ))
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", args.local_rank)
-    return dict(data_root=args.data_root, cfg_options=cfg_options(args))
+    return dict(given(args, "data_root", "image_size"), cfg_options=cfg_options(args))
 
 
-def run_options(args: Namespace) -> dict[str, Any]:
-    """Return all those flags as the APIs' keywords."""
-    return dict(work_dir=args.work_dir, precision=args.precision, **config_options(args))
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Keep the garbage collector off the stack's 4,000 modules, as they load and ever after."""
+    first = "torch" not in sys.modules  # Otherwise the process is a caller's.
+    if first:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if first:
+            gc.freeze()
+            gc.enable()

@@ -1,4 +1,1 @@
-"""Functions that edit a config in place, from what users write to what a run needs.
-
-Those that decide something return lines for the log.
-"""
+"""Read a config, know who set each key, and refuse settings that would have no effect."""

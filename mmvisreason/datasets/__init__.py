@@ -1,8 +1,7 @@
 """Data sets and the steps of their pipelines. Importing this package registers them."""
 
-from mmvisreason.datasets import sides
 from mmvisreason.datasets.coco import CocoDataset
 from mmvisreason.datasets.labelled_images import LabelledImages
 from mmvisreason.datasets.transforms import LoadImage, LoadInstances
 
-__all__ = ["CocoDataset", "LabelledImages", "LoadImage", "LoadInstances", "sides"]
+__all__ = ["CocoDataset", "LabelledImages", "LoadImage", "LoadInstances"]

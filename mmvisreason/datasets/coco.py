@@ -126,6 +126,11 @@ class CocoDataset(SkipsBadImages, BaseDetDataset):
             )
         self.set_aside(missing)
 
+    def class_counts(self) -> np.ndarray:
+        """Count the objects of each label that are trained on or scored."""
+        labels = self.labels[self.usable & ~self.file.crowd]
+        return np.bincount(labels, minlength=len(self._metainfo["classes"]))
+
     def _objects(self, idx: int) -> np.ndarray:
         items = self.file.objects_in(self.data_list[idx])
         return items[self.usable[items]]

@@ -1,6 +1,5 @@
 """The classification data sets."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from mmpretrain.datasets import BaseDataset
 from numpy.dtypes import StringDType
 
 from mmvisreason.coco.classes import match_names
-from mmvisreason.datasets.layouts import Split, find_split
+from mmvisreason.datasets.layouts import find_split
 from mmvisreason.datasets.skipping import SkipsBadImages
 from mmvisreason.errors import InputError
 from mmvisreason.problems import warn
@@ -17,12 +16,6 @@ from mmvisreason.registry import DATASETS
 from mmvisreason.text import clean_name, some
 
 _SCRAP = 8  # Pixels.
-
-
-def check_names(split: Split, classes: Sequence[str], *, training: bool, subset: bool) -> None:
-    """Apply ``match_names`` to a split."""
-    names = dict.fromkeys(split.names or classes, 1)
-    match_names(split.source, names, classes, training=training, subset=subset)
 
 
 @DATASETS.register_module()
@@ -45,8 +38,10 @@ class LabelledImages(SkipsBadImages, BaseDataset):
     def load_data_list(self) -> np.ndarray:
         source, (images, labels) = self.split.source, self.split.read()
         classes = tuple(map(clean_name, self.CLASSES or self.split.names or ()))
-        check_names(self.split, classes, training=not self.test_mode, subset=True)
         names = self.split.names or classes
+        match_names(
+            source, dict.fromkeys(names, 1), classes, training=not self.test_mode, subset=True
+        )
         if len(outside := np.flatnonzero((labels < 0) | (labels >= len(names)))):
             raise InputError(
                 f"{source}: image {outside[0] + 1} has label {labels[outside[0]]}, and there are "
@@ -68,6 +63,10 @@ class LabelledImages(SkipsBadImages, BaseDataset):
         self.images = np.asarray(images, StringDType() if isinstance(images, list) else None)
         del self.split  # Its reader cannot be sent to a spawned worker.
         return kept
+
+    def class_counts(self) -> np.ndarray:
+        """Count the images of each label."""
+        return np.bincount(self.labels[self.data_list], minlength=len(self.CLASSES))
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         """Return ``gt_label``, with ``img_path`` or an (H, W, 3) BGR ``img``."""

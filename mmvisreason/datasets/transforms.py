@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
-from mmdet.datasets.transforms import LoadAnnotations
+from mmdet.datasets import transforms
 
 from mmvisreason.coco.segmentations import to_rle
 from mmvisreason.errors import InputError
@@ -37,7 +37,7 @@ class LoadImage(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class LoadInstances(LoadAnnotations):
+class LoadInstances(transforms.LoadAnnotations):
     """mmdet's `LoadAnnotations`, with its arguments. Bitmap masks come as equal `RectMasks`."""
 
     def _load_masks(self, results: dict[str, Any]) -> None:
@@ -56,6 +56,17 @@ class LoadInstances(LoadAnnotations):
             runs = rle.parse_counts(counts.encode() if isinstance(counts, str) else counts)
             rects.append(rle.rectangles(runs, height))
         results["gt_masks"] = RectMasks.from_rects(rects, height, width)
+
+
+@TRANSFORMS.register_module()
+class Resize(transforms.Resize):
+    """mmdet's ``Resize``, whose ``scale_factor`` here includes that of the resizes before it."""
+
+    def transform(self, results: dict) -> dict:
+        earlier = results.get("scale_factor", (1, 1))
+        results = super().transform(results)
+        results["scale_factor"] = tuple(np.multiply(results["scale_factor"], earlier).tolist())
+        return results
 
 
 @TRANSFORMS.register_module()

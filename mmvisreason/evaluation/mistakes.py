@@ -1,7 +1,7 @@
 """What a model confuses, and where: the material of a test's plots."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from hotcoco import mask as mask_tools
 from mmengine.evaluator import BaseMetric
 
+from mmvisreason.coco.scores import UNDEFINED, Scores
 from mmvisreason.evaluation.region_metric import interpolated_precision
 
 MIN_SCORE, MIN_IOU = 0.3, 0.5  # For a detection to count, and to match an object.
@@ -28,35 +29,25 @@ class Answers(NamedTuple):
 
 
 class KeepAnswers(BaseMetric):
-    """Scores nothing, but leaves each image's ``answers`` on rank 0, in the data set's order."""
+    """Scores nothing, but leaves each image's ``answers`` on rank 0, in the data set's order.
+
+    Args:
+        read: Takes them from the model's output for an image.
+    """
 
     default_prefix = "answers"
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[dict[str, Any]], Answers]) -> None:
         super().__init__()
+        self.read = read
         self.answers: list[Answers] = []
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        self.results.extend(map(_answers, data_samples))
+        self.results.extend(map(self.read, data_samples))
 
     def compute_metrics(self, results: list[Answers]) -> dict[str, float]:
         self.answers = results
         return {}
-
-
-def _answers(sample: dict[str, Any]) -> Answers:
-    if "pred_score" in sample:
-        scores = sample["pred_score"].float().cpu().numpy()[None]
-        truth = sample["gt_label"].cpu().numpy()
-        return Answers(scores.argmax(1), scores.max(1), None, truth, scores)
-    found = sample["pred_instances"]
-    labels = found["labels"].cpu().numpy()
-    scores, boxes = (found[key].float().cpu().numpy() for key in ("scores", "bboxes"))
-    if "truth" in found:
-        final = found["probabilities"][:, -1].cpu().numpy().copy()
-        return Answers(labels, scores, boxes, found["truth"].cpu().numpy(), final)
-    sure = scores >= MIN_SCORE
-    return Answers(labels[sure], scores[sure], boxes[sure])
 
 
 def _xywh(boxes: np.ndarray) -> np.ndarray:
@@ -101,6 +92,14 @@ class Curves:
 
     average_precision: dict[int, float]
     precision: dict[int, np.ndarray]
+
+
+def coco_curves(scores: Scores, classes: Sequence[str]) -> Curves:
+    """Take a detector's curves from its COCO scores."""
+    names = enumerate(classes)
+    present = {at: name for at, name in names if scores.per_class.get(name, UNDEFINED) != UNDEFINED}
+    tables: Any = (scores.per_class, scores.curves)
+    return Curves(*({at: table[name] for at, name in present.items()} for table in tables))
 
 
 def one_against_rest(answers: Sequence[Any]) -> Curves:

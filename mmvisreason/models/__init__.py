@@ -1,5 +1,5 @@
 """Networks. Importing this package registers them."""
 
-from mmvisreason.models import acnet, backbones, ivr, mirror, rcnn, vsram
+from mmvisreason.models import acnet, backbones, ivr, rcnn, vsram
 
-__all__ = ["acnet", "backbones", "ivr", "mirror", "rcnn", "vsram"]
+__all__ = ["acnet", "backbones", "ivr", "rcnn", "vsram"]

@@ -9,6 +9,7 @@ from mmvisreason.upstream import (
     checkpoint_loader,
     compiled_layout,
     config_bases,
+    flat_views,
     mmcv_version,
     multimodal,
     opencv,
@@ -22,6 +23,8 @@ def install() -> None:
     watcher.after("mmengine", config_bases.repair)
     watcher.after("mmengine.runner.checkpoint", checkpoint_loader.repair)
     watcher.after("mmcv.ops", compiled_layout.repair)
+    for module in (*flat_views.VIEWED, *flat_views.KEPT):
+        watcher.after(module, flat_views.repair)
     watcher.after("mmpretrain.utils.dependency", multimodal.repair)
     watcher.around("cv2", opencv.explained)
     watcher.around("mmdet", mmcv_version.accepted)

@@ -1,7 +1,7 @@
 """Stands in for ``mmcv._ext``, which ``mmcv-lite`` lacks and ``import mmdet.models`` needs.
 
-NMS, RoIAlign and the sigmoid focal loss run on torchvision, with the compiled module's
-signatures: the last two write into tensors that the caller supplies. Other ops raise when called.
+NMS, soft NMS, RoIAlign and the sigmoid focal loss run on torchvision, with the compiled module's
+signatures: most write into tensors that the caller supplies. Other ops raise when called.
 """
 
 from collections.abc import Callable
@@ -11,13 +11,13 @@ import torch
 import torchvision
 from torch import Tensor
 
-_AVERAGE = 1
+_AVERAGE, _GAUSSIAN = 1, 2
 
 
 def _unavailable(op: str) -> NoReturn:
     raise NotImplementedError(
         f"The mmcv op `{op}` needs the full, compiled `mmcv` build in place of `mmcv-lite`. "
-        "mmvisreason supplies only NMS, average RoIAlign and the sigmoid focal loss."
+        "mmvisreason supplies only NMS, soft NMS, average RoIAlign and the sigmoid focal loss."
     )
 
 
@@ -42,6 +42,38 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     if offset:
         boxes = torch.cat([boxes[:, :2], boxes[:, 2:] + offset], dim=1)
     return torchvision.ops.nms(boxes, scores.to(boxes.dtype), iou_threshold)
+
+
+def softnms(
+    boxes: Tensor,
+    scores: Tensor,
+    dets: Tensor,
+    *,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+    method: int,
+    offset: int,
+) -> Tensor:
+    """Soft-NMS (arXiv 1704.04503) on the CPU. Each box and its lowered score go into ``dets``.
+
+    ``method`` is 0 for hard suppression, 1 for linear decay and 2 for Gaussian.
+    """
+    grown = torch.cat([_wide(boxes[:, :2]), _wide(boxes[:, 2:]) + offset], dim=1)
+    left, scores = torch.arange(len(boxes)), _wide(scores)
+    kept: list[int] = []
+    while len(left):
+        at = int(scores.argmax())
+        dets[len(kept)] = torch.cat([boxes[left[at]], scores[at, None]])
+        kept.append(int(left[at]))
+        iou = torchvision.ops.box_iou(grown[left[at], None], grown[left])[0].nan_to_num(0)
+        if method == _GAUSSIAN:
+            scores = scores * (-iou.square() / sigma).exp()
+        else:
+            scores = torch.where(iou >= iou_threshold, scores * (1 - iou) * method, scores)
+        stays = (scores >= min_score) & (left != kept[-1])
+        left, scores = left[stays], scores[stays]
+    return torch.tensor(kept, dtype=torch.long)
 
 
 def roi_align_forward(

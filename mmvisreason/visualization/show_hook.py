@@ -31,7 +31,7 @@ class DrawDetections(Hook):
         if wait_time is not None and no_screen:  # OpenCV's window would abort the process.
             raise InputError("--show needs a screen, and DISPLAY is not set. Use `--show-dir DIR`.")
         self.folder, self.wait_time, self.most = folder, wait_time, most
-        self._drawn = 0
+        self.min_score, self._drawn = MIN_SCORE, 0
 
     def before_test(self, runner: Any) -> None:
         dataset = runner.test_dataloader.dataset
@@ -49,8 +49,9 @@ class DrawDetections(Hook):
                 return
             self._drawn += 1
             path, found = Path(sample.img_path).absolute(), sample.pred_instances.numpy()
-            least = 0 if "given" in found else MIN_SCORE  # Every given region has a label.
-            picture = paint(read_image(path, self._color_type), found, self._classes, least)
+            picture = paint(
+                read_image(path, self._color_type), found, self._classes, self.min_score
+            )
             if self.folder is not None:
                 inside = (
                     path.is_relative_to(self._images)

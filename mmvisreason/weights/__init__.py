@@ -9,12 +9,13 @@ from mmvisreason.weights.matching import (
     load_state,
     pretrained_source,
 )
-from mmvisreason.weights.reader import FORMAT_VERSION, Checkpoint, fetch, read_checkpoint
+from mmvisreason.weights.reader import FORMAT_VERSION, Checkpoint, address, fetch, read_checkpoint
 
 __all__ = [
     "FORMAT_VERSION",
     "Checkpoint",
     "State",
+    "address",
     "backbone_state",
     "fetch",
     "init_pretrained",

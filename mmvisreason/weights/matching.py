@@ -22,7 +22,8 @@ _ADDITIONS = {"mask_head", "reasoning"}  # Parts that a plain detector lacks.
 def pretrained_source(init_cfg: Any) -> str | None:
     """Return the checkpoint that an MMEngine ``init_cfg`` names, if any."""
     for entry in init_cfg if isinstance(init_cfg, list | tuple) else [init_cfg or {}]:
-        if entry.get("type") == "Pretrained":
+        # Backbones that load by themselves, such as PVT, are given no type.
+        if entry.get("type", "Pretrained") == "Pretrained" and "checkpoint" in entry:
             return str(entry["checkpoint"])
     return None
 

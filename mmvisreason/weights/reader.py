@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.runner import checkpoint as zoo
 from torch import Tensor
 
 from mmvisreason.errors import InputError
@@ -36,33 +37,45 @@ class Checkpoint:
         return None
 
 
-def _download(source: str) -> Path:
-    scheme, _, name = source.partition("://")
+def address(source: str | Path) -> str | None:
+    """Return the ``hf://REPO`` or the URL that a source stands for, or None for a local path."""
+    scheme, remote, name = str(source).partition("://")
+    if not remote or scheme in ("hf", "http", "https"):
+        return str(source) if remote else None
     if scheme == "torchvision":  # The hub has the same weights, as safetensors.
-        scheme, name = "hf", f"timm/{name}.tv_in1k"
-    if scheme == "hf":
+        return f"hf://timm/{name}.tv_in1k"
+    zoos = {"open-mmlab": zoo.get_external_models, "mmcls": zoo.get_mmcls_models}
+    url = zoos.get(scheme, dict)().get(zoo.get_deprecated_model_names().get(name, name))
+    if url is None:
+        raise InputError(
+            f"Cannot fetch {source}. Name a file, a URL, hf://REPO, torchvision://NAME, or a name "
+            "that MMEngine lists under open-mmlab:// or mmcls://."
+        )
+    return url
+
+
+def _download(url: str) -> Path:
+    if url.startswith("hf://"):
         from huggingface_hub import hf_hub_download
 
-        return Path(hf_hub_download(name, "model.safetensors"))
-    if scheme not in ("http", "https"):
-        raise ValueError(f"{scheme}:// is not one of hf://, torchvision:// and https://")
-    digest = hashlib.sha256(source.encode()).hexdigest()[:16]
-    path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{Path(name).name}")
+        return Path(hf_hub_download(url.removeprefix("hf://"), "model.safetensors"))
+    digest = hashlib.sha256(url.encode()).hexdigest()[:16]
+    path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{Path(url).name}")
     if not path.is_file():
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(source, str(path))
+        torch.hub.download_url_to_file(url, str(path))
     return path
 
 
 def fetch(source: str | Path) -> Path:
     """Return the local file of a path, an ``hf://REPO`` or a URL, downloading it once."""
-    if "://" not in str(source):
+    if not (url := address(source)):
         path = Path(source).expanduser()
         if not path.is_file():
             raise InputError(f"There is no weights file at {source}. Check the path.")
         return path
     try:
-        return _download(str(source))
+        return _download(url)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot fetch {source}: {str(error).strip().splitlines()[0]} Check the name, or "

@@ -7,6 +7,8 @@ from mmvisreason.cli import main
 from mmvisreason.errors import InputError
 from tests import runs
 
+pytestmark = pytest.mark.runs
+
 
 @pytest.fixture(scope="module")
 def exported(trained, tmp_path_factory):

@@ -1,8 +1,11 @@
 import json
 
 import cv2
+import pytest
 
 from tests import runs
+
+pytestmark = pytest.mark.runs
 
 
 def test_plots_count_every_object_and_leave_the_scores_alone(scenes, trained, tmp_path):

@@ -16,6 +16,8 @@ from tests import runs
 from tests.fine_grained import tiny, write_digits
 from tests.pictures import DAMAGE, as_jpeg
 
+pytestmark = pytest.mark.runs
+
 BENCHMARKS = runs.ROOT / "tools/benchmarks/configs"
 
 

@@ -8,6 +8,8 @@ from mmvisreason.cli import main
 from tests.pictures import zero_the_middle
 from tests.runs import CONFIG, SMALL_FLAGS, editing, load
 
+pytestmark = pytest.mark.runs
+
 
 @pytest.fixture
 def run(scenes, tmp_path):

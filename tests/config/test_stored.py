@@ -8,6 +8,8 @@ from mmvisreason import apis
 from mmvisreason.errors import InputError
 from tests import runs
 
+pytestmark = pytest.mark.runs
+
 
 @pytest.fixture
 def edited(trained, tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from mmvisreason import apis
 from mmvisreason.catalog import shipped_configs
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.stored import for_prediction, unlisted
 from tests.runs import CONFIG, ROOT
 from tools.write_model_index import IMAGE, measure
 
@@ -49,8 +48,3 @@ def test_the_parts_add_up_to_a_real_prediction(index, monkeypatch):
     assert len(found) == 100
     assert index[CONFIG].metadata.flops == measure(cfg)["FLOPs"]
     assert index[CONFIG].metadata.flops == pytest.approx(counter.get_total_flops() / 2, rel=0.02)
-
-
-def test_every_shipped_config_may_be_built_from_a_checkpoint():
-    for name in shipped_configs():
-        assert unlisted(for_prediction(load_config(name).to_dict(), name)) is None, name

@@ -8,13 +8,17 @@ from mmengine.registry import MODELS, init_default_scope
 
 from mmvisreason import apis
 from mmvisreason.catalog import shipped_configs
-from mmvisreason.config.classification import split_batch
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.scaling import scale_to_batch
+from mmvisreason.config.nodes import lookup
+from mmvisreason.config.stored import for_prediction, unlisted
+from mmvisreason.config.unknown_keys import checked_settings
+from mmvisreason.plan import TrainFlags
+from mmvisreason.plan.schedule import scale_to_batch, set_batch
+from mmvisreason.tasks import choose_task
 from tests.runs import load, write_config
 
 NAMES = list(shipped_configs())
-CONFIGS = {name: load_config(name) for name in NAMES}
+CONFIGS = {name: checked_settings(name, None).cfg for name in NAMES}
 DETECTORS = [name for name, cfg in CONFIGS.items() if cfg.default_scope == "mmdet"]
 IN_STEPS = [name for name in DETECTORS if "max_iters" in CONFIGS[name].train_cfg]
 
@@ -36,18 +40,30 @@ def test_the_authors_twelve_are_there():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_builds_without_the_network(name, monkeypatch):
     monkeypatch.setattr("mmvisreason.weights.reader._download", pytest.fail)
+    # Drawing weights is half of the time, even where they have no values.
+    for draw in ("kaiming_normal_", "kaiming_uniform_"):
+        monkeypatch.setattr(torch.nn.init, draw, lambda tensor, *_, **__: tensor)
     cfg = load_config(CONFIGS[name])
+    assert cfg.auto_scale_lr.enable
     init_default_scope(cfg.default_scope)
     with torch.device("meta"):
         model = MODELS.build(cfg.model)
     assert any(parameter.requires_grad for parameter in model.backbone.parameters())
+    widths = choose_task(cfg).input_widths(cfg, getattr(model.backbone, "widths", [512]))
+    assert {key: lookup(cfg, key) for key in widths} == widths
+    assert widths or "ivr_r" in name
+
+
+def test_each_may_be_built_from_a_checkpoint():
+    for name, cfg in CONFIGS.items():
+        assert unlisted(for_prediction(cfg.to_dict(), name)) is None, name
 
 
 @pytest.mark.parametrize("ranks", [1, 8, 64])
 @pytest.mark.parametrize("name", IN_STEPS)
 def test_a_recipe_in_steps_sees_the_same_images(name, ranks):
     recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
-    scale_to_batch(cfg, ranks)
+    scale_to_batch(cfg, TrainFlags(), ranks)
     assert cfg.optim_wrapper.optimizer.lr == pytest.approx(5e-4 * ranks)
     assert cfg.train_cfg.max_iters * ranks == recipe.train_cfg.max_iters
     drops = [step * ranks for step in cfg.param_scheduler[1].milestones]
@@ -58,7 +74,7 @@ def test_a_recipe_in_steps_sees_the_same_images(name, ranks):
 @pytest.mark.parametrize("name", sorted(set(DETECTORS) - set(IN_STEPS)))
 def test_a_detectors_rate_and_images_seen(name, ranks):
     recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
-    scale_to_batch(cfg, ranks)
+    scale_to_batch(cfg, TrainFlags(), ranks)
     ratio = ranks * cfg.train_dataloader.batch_size / recipe.auto_scale_lr.base_batch_size
     before = recipe.optim_wrapper.optimizer
     expected = before.lr * (ratio if before.type == "SGD" else math.sqrt(ratio))
@@ -73,8 +89,8 @@ def test_a_detectors_rate_and_images_seen(name, ranks):
 @pytest.mark.parametrize("name", sorted(set(NAMES) - set(DETECTORS)))
 def test_a_classifiers_rate_and_images_seen(name, ranks):
     recipe, cfg = CONFIGS[name], load_config(CONFIGS[name])
-    split_batch(cfg, ranks)
-    scale_to_batch(cfg, ranks)
+    set_batch(cfg, None, ranks, shared=True)
+    scale_to_batch(cfg, TrainFlags(), ranks)
     total, wanted = ranks * cfg.train_dataloader.batch_size, recipe.auto_scale_lr.base_batch_size
     assert abs(total - wanted) < ranks
     before = recipe.optim_wrapper.optimizer

@@ -7,10 +7,11 @@ import pytest
 from mmpretrain import datasets as stock
 from scipy.io import savemat
 
-from mmvisreason.config.classification import prepare_data
-from mmvisreason.config.loading import load_config
+from mmvisreason.config.unknown_keys import checked_settings
 from mmvisreason.datasets.layouts import find_split
 from mmvisreason.errors import InputError
+from mmvisreason.plan.data import find_data
+from mmvisreason.tasks.classification import Classification
 from tests.fine_grained import write_digits, write_idx
 
 ROWS = [(1, 2, 1), (2, 1, 0), (3, 3, 1), (4, 3, 0), (5, 1, 1)]  # Image, class, is for training.
@@ -84,10 +85,11 @@ def test_the_files_and_labels_are_mmpretrains(tmp_path, write, folder, theirs, t
         expected = [(Path(row["img_path"]), row["gt_label"]) for row in dataset.load_data_list()]
         assert len(expected) == count
         assert read(tmp_path, split)[1] == read(tmp_path / folder, split)[1] == expected
-    cfg = load_config("acnet_r50_cub")
-    prepare_data(cfg, ["train", "val"], str(tmp_path), None)
+    (source,) = find_data(
+        checked_settings("acnet_r50_cub", None), Classification(), ["val"], tmp_path
+    )["val"]
     names = ["001.Auk", "004.Bunting", "009.Crow"] if write is cub else list(dataset.CLASSES)
-    assert (cfg.metainfo.classes, cfg.model.head.num_classes) == (names, len(names))
+    assert list(source.counts) == names
 
 
 @pytest.mark.parametrize("name", ["images.txt", "image_class_labels.txt", "train_test_split.txt"])

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from mmvisreason.engine import PrecisionOptimWrapper
@@ -13,6 +14,7 @@ def test_a_first_step_that_the_scaler_skips_leaves_no_trace():
     torch.testing.assert_close(weight.data, torch.full([64], 0.9))
 
 
+@pytest.mark.runs
 def test_steps_skipped_by_the_scaler_do_not_end_a_run(scenes, tmp_path):
     train(scenes, tmp_path, precision="fp16", max_iters=2, validate=False)
     assert load(tmp_path / "iter_2.pth")["optimizer"]["loss_scaler"]["scale"] < 2**16

@@ -28,6 +28,8 @@ from tests.runs import (
     weights,
 )
 
+pytestmark = pytest.mark.runs
+
 IN_STEPS = {"train_cfg.max_iters": 8, "train_cfg.val_interval": 3, "train_cfg.max_epochs": None}
 FAMILIES = {
     "detector": (CONFIG, {}),

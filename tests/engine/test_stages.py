@@ -9,6 +9,8 @@ from mmvisreason.config.loading import load_config
 from tests.fine_grained import tiny, write_digits
 from tests.runs import ROOT, finish, load, log_of, start
 
+pytestmark = pytest.mark.runs
+
 CONFIG = "acnet_vgg16_cub"
 
 

@@ -7,6 +7,8 @@ import torch
 from mmvisreason.errors import InputError
 from tests.runs import editing, load, log_of, score, train, weights
 
+pytestmark = pytest.mark.runs
+
 THREE = {"train_cfg.max_epochs": 3}
 
 

@@ -12,6 +12,8 @@ from mmvisreason.models.rcnn import BatchedRCNN
 from tests.fine_grained import tiny, write_digits
 from tests.runs import load, log_of, train
 
+pytestmark = pytest.mark.runs
+
 
 def latest(work_dir):
     return json.loads((work_dir / "history.json").read_text())[-1]

@@ -7,6 +7,8 @@ from mmvisreason.engine.work_dir import WorkDir
 from mmvisreason.errors import InputError
 from tests.runs import CONFIG, finish, score, start, train
 
+pytestmark = pytest.mark.runs
+
 
 def test_another_runs_checkpoint_is_not_resumed_into_an_occupied_folder(trained, tmp_path):
     foreign = shutil.copy(trained / "epoch_1.pth", tmp_path)

@@ -141,6 +141,7 @@ def test_a_damaged_graph_is_refused(tmp_path, change, message):
         read_graph(tmp_path / "graph.json")
 
 
+@pytest.mark.runs
 def test_every_process_builds_the_same_graph_without_torch(tmp_path):
     path = write_coco(tmp_path / "train.json", [*NAMES, "car", "cars"], random_images(0))
     write_graph(tmp_path / "here.json", build_graph([path]))

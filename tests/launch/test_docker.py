@@ -1,10 +1,13 @@
 import os
 import tomllib
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.runs import ROOT, finish, start
+
+pytestmark = pytest.mark.runs
 
 
 def test_the_image_pins_every_dependency():

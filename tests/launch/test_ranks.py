@@ -23,12 +23,15 @@ from tests.runs import (
 )
 from tools.benchmarks.kills import experiment, family
 
+pytestmark = pytest.mark.runs
+
 
 def test_a_fault_in_the_input_is_one_message_and_status_2(tmp_path):
     output = finish(start(TRAIN, CONFIG, 2, *flags(tmp_path / "absent", tmp_path)), status=2)
     # PyTorch 2.10's Gloo announces each connection, and the ranks' lines may interleave.
     assert [line for line in output.splitlines() if line and "peer ranks" not in line] == [
-        f"error: The data folder {tmp_path / 'absent'} does not exist. Check `--data-root`."
+        f"error: The data folder {tmp_path / 'absent'} does not exist. Put the data there, or "
+        "name its folder with `--data-root DIR`."
     ]
 
 

@@ -42,6 +42,7 @@ def test_neighbouring_jobs_and_steps_take_different_ports():
     assert task_variables(TASK | dict(PORT="1234"))["MASTER_PORT"] == "1234"
 
 
+@pytest.mark.runs
 def test_the_script_asks_for_gpus_and_keeps_its_arguments_whole(tmp_path, monkeypatch):
     (tmp_path / "srun").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "srun").chmod(0o755)

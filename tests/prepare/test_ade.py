@@ -8,6 +8,8 @@ import pytest
 from tests.prepare.support import SIZE, boxes, converted, one_object, photograph, prepare, remarks
 from tests.runs import finish, start
 
+pytestmark = pytest.mark.runs
+
 LISTS = {
     "objectnames.txt": "- \nvan \ncar \nbus \nyak \n",
     "objectcounts.txt": "9\n5\n70\n4\n6\n",

@@ -4,12 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from mmengine.registry import DATASETS, init_default_scope
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from mmvisreason.config.detection import prepare_data
-from mmvisreason.config.loading import load_config
 from mmvisreason.prepare.label_images import regions_of
 from tests.prepare.support import (
     SIZE,
@@ -26,6 +23,9 @@ from tests.prepare.support import (
     tight_box,
     write_2016,
 )
+from tests.runs import planned
+
+pytestmark = pytest.mark.runs
 
 STEM = "ADE_train_00000001"
 
@@ -273,10 +273,10 @@ class TestChallenge:
 
     def test_a_greyscale_photograph_loads_in_three_channels(self):
         prepare("ade", self.root, self.out)
-        cfg = load_config("mask_rcnn_r50_ade", {"train_dataloader.dataset.filter_cfg": None})
-        prepare_data(cfg, ["train", "val"], str(self.out), None)
-        init_default_scope("mmdet")
-        sample = DATASETS.build(cfg.train_dataloader.dataset)[0]
+        plan, _ = planned(
+            self.out, {"train_dataloader.dataset.filter_cfg": None}, "mask_rcnn_r50_ade"
+        )
+        sample = plan.datasets["train"][0]
         assert len(sample["inputs"]) == 3
         assert sample["data_samples"].gt_instances.labels.tolist() == [1, 1, 0]
 

@@ -10,7 +10,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmvisreason.config.loading import load_config, walk
+from mmvisreason.config.loading import load_config
+from mmvisreason.config.nodes import walk
 from mmvisreason.knowledge import build_graph
 from tests.knowledge.support import links
 from tests.prepare.support import converted, pixels_of, prepare, remarks, save, tight_box

@@ -10,6 +10,8 @@ from mmvisreason.prepare.genome import _drawn_splits
 from tests.knowledge.support import links
 from tests.prepare.support import boxes, converted, photograph, prepare, remarks, save
 
+pytestmark = pytest.mark.runs
+
 
 def thing(*synsets, box=(1, 2, 3, 4)):
     return dict(zip("xywh", box, strict=True), object_id=5, names=["a"], synsets=synsets)

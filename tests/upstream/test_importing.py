@@ -1,8 +1,11 @@
 import sys
 
+import pytest
 from mmengine import Config
 
 from tests.runs import finish, python, start, write_config
+
+pytestmark = pytest.mark.runs
 
 
 def test_importing_the_package_and_the_command_loads_nothing_heavy():

@@ -97,7 +97,22 @@ def test_focal_loss(weighted):
 
 @supplied_only
 def test_another_op_names_itself_and_the_full_build():
-    with pytest.raises(NotImplementedError, match=r"`softnms`.*compiled `mmcv`"):
-        ops.soft_nms(random_boxes(3, 9), torch.rand(3))
+    with pytest.raises(NotImplementedError, match=r"`nms_match`.*compiled `mmcv`"):
+        ops.nms_match(torch.rand(3, 5), 0.5)
     with pytest.raises(NotImplementedError, match="pool_mode='max'"):
         ops.roi_align(torch.ones(1, 1, 4, 4), torch.ones(1, 5), 2, 1.0, 0, "max")
+
+
+def test_soft_nms_lowers_the_scores_as_its_paper_says():
+    """The second box overlaps the first by 2/3, and the third overlaps neither."""
+    boxes = torch.tensor([[0.0, 0, 10, 10], [2, 0, 12, 10], [20, 20, 30, 30]])
+    scores = torch.tensor([0.9, 0.8, 0.5])
+    for method, lowered in (("linear", 0.8 / 3), ("gaussian", 0.8 * math.exp(-4 / 9 / 0.5))):
+        found, kept = ops.soft_nms(boxes, scores, 0.5, method=method)
+        assert kept.tolist() == [0, 2, 1]
+        torch.testing.assert_close(found[:, :4], boxes[kept])
+        assert found[:, 4].tolist() == pytest.approx([0.9, 0.5, lowered])
+    torch.manual_seed(0)
+    boxes, scores = random_boxes(200, 40), torch.rand(200) + 0.1
+    hard = ops.soft_nms(boxes, scores, 0.4, method="naive")
+    torch.testing.assert_close(hard, ops.nms(boxes, scores, 0.4))

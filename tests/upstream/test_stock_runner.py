@@ -1,5 +1,6 @@
 """Our backbone inside mmdet's own config and runner, and that runner's own checkpoints."""
 
+import pytest
 import torch
 from mmengine import Config
 from mmengine.runner import Runner
@@ -7,6 +8,8 @@ from mmengine.runner import Runner
 from mmvisreason.datasets.scenes import SHAPES
 from mmvisreason.weights import read_checkpoint
 from tests.runs import write_config
+
+pytestmark = pytest.mark.runs
 
 CHILD = """
 model = dict(

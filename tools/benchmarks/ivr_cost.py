@@ -26,14 +26,12 @@ from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 
 from mmvisreason.apis import init_model
-from mmvisreason.apis.setup import set_data
-from mmvisreason.config.loading import load_config
-from mmvisreason.config.reasoning import graph_for_training
 from mmvisreason.engine.precision import autocast
 from mmvisreason.knowledge import KnowledgeGraph, write_graph
 from mmvisreason.launch.device import keep_freed_memory, resolve_precision, select_device
 from mmvisreason.models.ivr.reasoning import Reasoning
 from mmvisreason.models.ivr.regions import Regions
+from mmvisreason.plan import TrainFlags, make_plan
 from mmvisreason.weights import read_checkpoint
 from tools.benchmarks.counters import count
 from tools.benchmarks.ivr_literal import dense_graph, literal_loss, literal_rounds
@@ -127,9 +125,7 @@ def largest(args: argparse.Namespace, device: torch.device) -> None:
 
 def _detector_step(name: str, root: Path, precision: str, device: torch.device) -> Callable:
     """Return one SGD step on the next batch of real images, which are loaded beforehand."""
-    cfg = load_config(name)
-    set_data(cfg, ["train"], device, root, None)
-    graph_for_training(cfg, None)
+    cfg = make_plan(name, TrainFlags(data_root=root), device, ["train"]).config()
     model: Any = init_model(cfg, device=device).train()
     model.init_weights()
     model.backbone.load_pretrained(read_checkpoint(RESNET50))

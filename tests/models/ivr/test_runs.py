@@ -14,6 +14,8 @@ from mmvisreason.knowledge import KnowledgeGraph, write_graph
 from tests.runs import ROOT, editing, finish, load, log_of, start
 from tools.benchmarks.ivr_scenes import CONFIGS, run_case
 
+pytestmark = pytest.mark.runs
+
 REGIONS, DETECTOR = CONFIGS / "ivr_scenes.py", CONFIGS / "faster_rcnn_ivr_scenes.py"
 GRAPH = KnowledgeGraph(
     ["disc", "triangle", "star"],
