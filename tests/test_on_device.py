@@ -7,7 +7,7 @@ import pytest
 import torch
 from mmcv import ops
 
-from tests.runs import load, train
+from tests.runs import load, log_of, train
 
 
 def losses(work_dir):
@@ -45,13 +45,15 @@ def test_each_precision_lowers_the_loss(scenes, tmp_path, precision):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
-def test_a_compiled_run_has_the_losses_of_an_eager_one(scenes, tmp_path):
+def test_with_stock_heads_the_backbone_alone_is_compiled(scenes, tmp_path):
     options = {
+        "model.rpn_head.type": "RPNHead",
         "model.data_preprocessor": dict(pad_size_divisor=128, valid_size_divisor=32),
         "optim_wrapper.optimizer.lr": 1e-6,
     }
     for name in ("eager", "compiled"):
         train(scenes, tmp_path / name, options, precision="fp32", compile=name == "compiled")
+    assert "Only a part of the model is compiled" in log_of(tmp_path / "compiled")
     mean_of_all_steps = losses(tmp_path / "eager")[-1]
     assert losses(tmp_path / "compiled")[-1] == pytest.approx(mean_of_all_steps, rel=0.02)
     eager, compiled = (load(tmp_path / name / "epoch_2.pth") for name in ("eager", "compiled"))

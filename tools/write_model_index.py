@@ -29,7 +29,9 @@ from mmvisreason.config.loading import load_config
 from mmvisreason.inference.preprocessing import Loader
 from mmvisreason.models.ivr import IVRRoIHead, RegionClassifier
 from mmvisreason.models.ivr.roi_head import Context
+from mmvisreason.models.rcnn.batch import Frames, Proposals
 from mmvisreason.models.rcnn.mask_branch import own_class_logits
+from mmvisreason.ops.pyramid import Pyramid
 
 COLLECTIONS = {  # By folder: the name, and the arXiv number of the paper that it starts from.
     "acnet": ("ACNet", "1909.11378"),
@@ -51,15 +53,17 @@ def _run_two_stages(model: Any, inputs: Tensor, meta: dict[str, Any]) -> None:
     def crops(extractor: Any, count: int) -> Tensor:
         return inputs.new_zeros(count, extractor.out_channels, *extractor.roi_layers[0].output_size)
 
-    model.rpn_head(model.extract_feat(inputs))
+    levels = model.extract_feat(inputs)
+    model.rpn_head(levels)
     pooled = crops(head.bbox_roi_extractor, limits.rpn.max_per_img)
     vectors = head.shared_features(pooled)
     logits, _ = head.bbox_head.fc_cls(vectors), head.bbox_head.fc_reg(vectors)
     if isinstance(head, IVRRoIHead):
         outputs = dict(bbox_feats=pooled, shared_feats=vectors, cls_score=logits)
-        boxes, size = inputs.new_zeros(len(pooled), 4), head.context_size
-        context = Context([boxes[:size]], {key: value[:size] for key, value in outputs.items()})
-        head.reason(context, [boxes], outputs, [meta])
+        boxes, size = inputs.new_zeros(1, len(pooled), 4), head.context_size
+        slots = Proposals(boxes[:, :size], boxes[:, :size, 0] == 0)
+        context = Context(slots, {key: value[:size] for key, value in outputs.items()})
+        head.reason(Pyramid(levels), context, boxes, outputs, Frames.of([meta], inputs.device))
     if head.with_mask:
         pooled = crops(head.mask_roi_extractor, limits.rcnn.max_per_img)
         own_class_logits(head.mask_head, pooled, pooled.new_zeros(len(pooled), dtype=torch.long))

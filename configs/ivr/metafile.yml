@@ -46,7 +46,7 @@ Models:
   Config: configs/ivr/faster_rcnn_ivr_rla50_ade.py
   Metadata:
     Parameters: 66718954
-    FLOPs: 276700847360
+    FLOPs: 276838472960
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -55,7 +55,7 @@ Models:
   Config: configs/ivr/faster_rcnn_ivr_rla50_coco.py
   Metadata:
     Parameters: 55566982
-    FLOPs: 261311749376
+    FLOPs: 261449374976
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -142,7 +142,7 @@ Models:
   Config: configs/ivr/mask_rcnn_ivr_rla50_ade.py
   Metadata:
     Parameters: 69723062
-    FLOPs: 430901730560
+    FLOPs: 431039356160
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -151,7 +151,7 @@ Models:
   Config: configs/ivr/mask_rcnn_ivr_rla50_coco.py
   Metadata:
     Parameters: 58210262
-    FLOPs: 312712043776
+    FLOPs: 312849669376
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16

@@ -10,7 +10,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla101_ade.py
   Metadata:
     Parameters: 68362636
-    FLOPs: 313864867072
+    FLOPs: 314002492672
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -19,7 +19,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla101_coco.py
   Metadata:
     Parameters: 61167136
-    FLOPs: 306676387072
+    FLOPs: 306814012672
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -28,7 +28,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla101_eca_coco.py
   Metadata:
     Parameters: 61167307
-    FLOPs: 306676561920
+    FLOPs: 306814187520
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -37,7 +37,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla50_ade.py
   Metadata:
     Parameters: 49230156
-    FLOPs: 230734703872
+    FLOPs: 230872329472
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -46,7 +46,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla50_coco.py
   Metadata:
     Parameters: 42034656
-    FLOPs: 223546223872
+    FLOPs: 223683849472
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -55,7 +55,7 @@ Models:
   Config: configs/rla/faster_rcnn_rla50_eca_coco.py
   Metadata:
     Parameters: 42034742
-    FLOPs: 223546311680
+    FLOPs: 223683937280
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -64,7 +64,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla101_ade.py
   Metadata:
     Parameters: 71366744
-    FLOPs: 468065750272
+    FLOPs: 468203375872
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -73,7 +73,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla101_coco.py
   Metadata:
     Parameters: 63810416
-    FLOPs: 358076681472
+    FLOPs: 358214307072
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -82,7 +82,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla101_eca_coco.py
   Metadata:
     Parameters: 63810587
-    FLOPs: 358076856320
+    FLOPs: 358214481920
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -91,7 +91,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla14_scenes.py
   Metadata:
     Parameters: 838066
-    FLOPs: 517731328
+    FLOPs: 517829632
     Input Size: 3x96x128
     Epochs: 6
     Batch Size: 8
@@ -100,7 +100,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla50_ade.py
   Metadata:
     Parameters: 52234264
-    FLOPs: 384935587072
+    FLOPs: 385073212672
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -109,7 +109,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla50_coco.py
   Metadata:
     Parameters: 44677936
-    FLOPs: 274946518272
+    FLOPs: 275084143872
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -118,7 +118,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla50_eca_coco.py
   Metadata:
     Parameters: 44678022
-    FLOPs: 274946606080
+    FLOPs: 275084231680
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -127,7 +127,7 @@ Models:
   Config: configs/rla/mask_rcnn_rla50_pennfudan.py
   Metadata:
     Parameters: 44252758
-    FLOPs: 86025559040
+    FLOPs: 86039190528
     Input Size: 3x256x416
     Epochs: 4
     Batch Size: 2
@@ -145,7 +145,7 @@ Models:
   Config: configs/rla/retinanet_rla101_coco.py
   Metadata:
     Parameters: 57382772
-    FLOPs: 341232267264
+    FLOPs: 341369892864
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -154,7 +154,7 @@ Models:
   Config: configs/rla/retinanet_rla101_eca_coco.py
   Metadata:
     Parameters: 57382943
-    FLOPs: 341232442112
+    FLOPs: 341370067712
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -163,7 +163,7 @@ Models:
   Config: configs/rla/retinanet_rla50_coco.py
   Metadata:
     Parameters: 38250292
-    FLOPs: 258102104064
+    FLOPs: 258239729664
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -172,7 +172,7 @@ Models:
   Config: configs/rla/retinanet_rla50_eca_coco.py
   Metadata:
     Parameters: 38250378
-    FLOPs: 258102191872
+    FLOPs: 258239817472
     Input Size: 3x800x1344
     Epochs: 12
     Batch Size: 16
@@ -181,7 +181,7 @@ Models:
   Config: configs/rla/rla101_eca_in1k.py
   Metadata:
     Parameters: 45003347
-    FLOPs: 8327808000
+    FLOPs: 8334230528
     Input Size: 3x224x224
     Epochs: 120
     Batch Size: 256
@@ -190,7 +190,7 @@ Models:
   Config: configs/rla/rla101_in1k.py
   Metadata:
     Parameters: 45003176
-    FLOPs: 8327633152
+    FLOPs: 8334055680
     Input Size: 3x224x224
     Epochs: 120
     Batch Size: 256
@@ -240,7 +240,7 @@ Models:
   Config: configs/rla/rla50_eca_in1k.py
   Metadata:
     Parameters: 25870782
-    FLOPs: 4448313344
+    FLOPs: 4454735872
     Input Size: 3x224x224
     Epochs: 120
     Batch Size: 256
@@ -249,7 +249,7 @@ Models:
   Config: configs/rla/rla50_in1k.py
   Metadata:
     Parameters: 25870696
-    FLOPs: 4448225536
+    FLOPs: 4454648064
     Input Size: 3x224x224
     Epochs: 120
     Batch Size: 256

@@ -46,7 +46,7 @@ def add_cfg_options(parser: ArgumentParser) -> None:
 
 def add_precision(parser: ArgumentParser, default: str) -> None:
     """Add the flag, whose ``default`` is only described here."""
-    choices = ["auto", "fp32", "bf16", "fp16"]
+    choices = ["auto", "fp32", "tf32", "bf16", "fp16"]
     parser.add_argument("--precision", choices=choices, help=f"default: {default}")
 
 

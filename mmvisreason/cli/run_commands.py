@@ -122,14 +122,16 @@ def train(parser: ArgumentParser) -> Run:
     )
     add("--max-iters", type=positive, metavar="N", help="stop after step N, save and validate")
     add("--no-validate", dest="validate", action="store_false", help="need no validation set")
-    add("--compile", action="store_true", help="use torch.compile, which needs a C++ compiler")
+    add("--compile", action="store_true", help="compile the training step; needs a C++ compiler")
     add("--amp", action="store_true", help="the same as --precision auto")
     return _train
 
 
 def _train(args: Namespace) -> None:
-    if args.amp and args.precision == "fp32":
-        raise InputError("`--amp` and `--precision fp32` contradict each other. Keep one of them.")
+    if args.amp and args.precision in ("fp32", "tf32"):
+        raise InputError(
+            f"`--amp` and `--precision {args.precision}` contradict each other. Keep one of them."
+        )
     with quick_imports():
         from mmvisreason import apis
 

@@ -32,7 +32,8 @@ def _assign(assigner: Any, pred_instances: Any, gt_instances: Any, *more: Any, *
     low_quality = assigner.min_pos_iou if assigner.match_low_quality else None
     thresholds = assigner.pos_iou_thr, assigner.neg_iou_thr, low_quality
     valid = torch.ones_like(priors[..., 0], dtype=torch.bool)
-    (matches,) = assign.assign(priors, valid, [objects], *thresholds)
+    real = torch.ones_like(objects[None, :, 0], dtype=torch.bool)
+    (matches,) = assign.assign(priors, valid, objects[None], real, *thresholds)
     tops = [boxes.iou(chunk[None], priors)[0].amax(0) for chunk in objects.split(_FEW_OBJECTS)]
     labels = torch.where(matches >= 0, gt_instances.labels[matches.clamp(min=0)], -1)
     # mmdet counts objects from 1, with 0 for background and -1 for ignored.

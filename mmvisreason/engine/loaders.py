@@ -6,6 +6,7 @@ A resumed run thus skips to its place by index, and sees what an unbroken run wo
 import random
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from mmvisreason.engine.packing import packing
 from mmvisreason.errors import InputError
 from mmvisreason.launch.device import local_ranks
 
@@ -41,6 +43,18 @@ def seed_all(seed: int) -> None:
     seed_host(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def seeded_aside() -> Iterator[None]:
+    """Let the body seed and draw as it likes, and then put the generators back."""
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(
+        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    ):
+        yield
+    random.setstate(states[0])
+    np.random.set_state(states[1])
 
 
 class SeededDataset(Dataset):
@@ -94,7 +108,7 @@ def loader_like(loader: DataLoader, dataset: Any, batches: Any, persistent: bool
     return DataLoader(
         SeededDataset(dataset),
         batch_sampler=batches,
-        collate_fn=loader.collate_fn,
+        collate_fn=packing(loader),
         num_workers=loader.num_workers,
         persistent_workers=persistent and loader.persistent_workers,
         prefetch_factor=loader.prefetch_factor,

@@ -13,13 +13,28 @@ from mmengine.utils import apply_to
 from torch import Tensor, nn
 
 from mmvisreason.launch.device import PRECISIONS
+from mmvisreason.models.acceleration import accelerated
 from mmvisreason.registry import OPTIM_WRAPPERS
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    """Return the context that computes in ``precision``: fp32, bf16 or fp16."""
-    reduced = precision != "fp32"
-    return torch.autocast(device.type, PRECISIONS[precision] if reduced else None, enabled=reduced)
+@contextmanager
+def float32_for(precision: str) -> Iterator[None]:
+    """Keep cuDNN from rounding fp32 to TF32, as it does by default. tf32 leaves it so."""
+    before = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = before and precision != "fp32"
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
+def autocast(device: torch.device, precision: str) -> Iterator[None]:
+    """Run a forward pass in ``precision``: fp32, tf32, bf16 or fp16."""
+    reduced = PRECISIONS[precision] != torch.float32
+    dtype = PRECISIONS[precision] if reduced else None
+    with float32_for(precision), torch.autocast(device.type, dtype, enabled=reduced):
+        yield
 
 
 def _widen(values: Any) -> Any:
@@ -57,7 +72,7 @@ def fill_momenta(optimizer: torch.optim.Optimizer) -> None:
 
 @OPTIM_WRAPPERS.register_module()
 class PrecisionOptimWrapper(OptimWrapper):
-    """Train in fp32, bf16, or fp16 with a loss scaler, without reading a value from the device.
+    """Train in any precision, with a loss scaler in fp16, without waiting for the device.
 
     Args:
         loss_scale: For fp16: ``'dynamic'``, a fixed number, or the arguments of ``GradScaler``.
@@ -84,7 +99,11 @@ class PrecisionOptimWrapper(OptimWrapper):
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), autocast(self.device, self.precision):
+        with (
+            super().optim_context(model),
+            autocast(self.device, self.precision),
+            accelerated(model),
+        ):
             yield
 
     def unapplied(self, step: int) -> int:
@@ -98,7 +117,13 @@ class PrecisionOptimWrapper(OptimWrapper):
         )
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
-        super().backward(self.scaler.scale(loss), **kwargs)
+        with float32_for(self.precision):
+            super().backward(self.scaler.scale(loss), **kwargs)
+
+    def count_backward(self) -> bool:
+        """Count a backward pass that was made elsewhere, and tell whether an update is due."""
+        self._inner_count += 1
+        return self.should_update()
 
     def step(self, **kwargs: Any) -> None:
         if self.clip_grad_kwargs:

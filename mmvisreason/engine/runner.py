@@ -20,14 +20,19 @@ from mmengine.model import (
     revert_sync_batchnorm,
 )
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from mmvisreason import __version__
+from mmvisreason.config.nodes import lookup
 from mmvisreason.engine.assigning import assign_in_chunks
+from mmvisreason.engine.compiled import CompiledStep, obstacle
 from mmvisreason.engine.loaders import check_shared_memory, with_dataset
 from mmvisreason.engine.losses import LossHook
 from mmvisreason.engine.precision import keep_coordinates_exact
 from mmvisreason.engine.resuming import continue_run
+from mmvisreason.launch.group import set_timeout
 from mmvisreason.models.declarations import class_tensors
+from mmvisreason.models.rcnn import ChannelsLastPreprocessor
 from mmvisreason.weights import (
     Checkpoint,
     init_pretrained,
@@ -35,6 +40,7 @@ from mmvisreason.weights import (
 )
 
 _MAX_COMPILED_SHAPES = 64
+_COARSE_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
 SPLITS = {  # The top-level keys of a config that each needs.
     "train": ("train_dataloader", "train_cfg", "optim_wrapper"),
     "val": ("val_dataloader", "val_cfg", "val_evaluator"),
@@ -138,18 +144,29 @@ class Runner(stock.Runner):
         keep_coordinates_exact(model)
         assign_in_chunks(model)
         if self.cfg.get("compile_static") and self._train_loop is not None:
-            self._compile(model)
+            torch._dynamo.config.recompile_limit = _MAX_COMPILED_SHAPES
+            if (reason := obstacle(model.train())) is None:
+                return CompiledStep(model)
+            self.logger.info(f"Only a part of the model is compiled, since {reason}.")
+            self._compile_part(model)
         if not self.distributed or self._train_loop is None:
             return model
         options = {k: v for k, v in (model_wrapper_cfg or {}).items() if k != "type"}
         options.setdefault("find_unused_parameters", self.cfg.get("find_unused_parameters", False))
         options.setdefault("broadcast_buffers", False)
         options.setdefault("gradient_as_bucket_view", True)
+        if "batched_grad_copy" in inspect.signature(DistributedDataParallel).parameters:
+            options.setdefault("batched_grad_copy", True)  # One launch a bucket.
         device_ids = [self.device.index] if self.device.type == "cuda" else None
         return MMDistributedDataParallel(module=model, device_ids=device_ids, **options)
 
-    def _compile(self, model: Any) -> None:
-        torch._dynamo.config.recompile_limit = _MAX_COMPILED_SHAPES
+    def _compile_part(self, model: Any) -> None:
+        """Compile the backbone, or what the model names, for each shape as it is met."""
+        if isinstance(preprocessor := model.data_preprocessor, ChannelsLastPreprocessor):
+            preprocessor.valid_size_divisor = (
+                preprocessor.valid_size_divisor or preprocessor.pad_size_divisor
+            )
+            preprocessor.pad_size_divisor = _COARSE_PADDING
         # A CUDA graph's next replay would overwrite the gradients that are being accumulated.
         graphs = (
             self.device.type == "cuda" and self.optim_wrapper.get("accumulative_counts", 1) == 1
@@ -169,6 +186,7 @@ class Runner(stock.Runner):
         checkpoint, self.checkpoint = self.checkpoint, None
         if checkpoint is not None:
             self._load(checkpoint)
+        set_timeout(lookup(self.cfg, "env_cfg.dist_cfg.timeout"))
         for split in ("train", "val", "test"):
             if loop := getattr(self, f"_{split}_loop"):
                 check_shared_memory(loop.dataloader, f"{split}_dataloader")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from mmengine.dist import broadcast
 from mmengine.evaluator import BaseMetric
 
 from mmvisreason.engine.loaders import seed_all
+from mmvisreason.engine.packing import packing
 from mmvisreason.engine.precision import autocast
+from mmvisreason.engine.sharing import batches_at_hand, share_passes
 from mmvisreason.engine.val_loss import ValLoss, keeping_buffers
 from mmvisreason.errors import InputError
 from mmvisreason.files import write_json
 from mmvisreason.launch.group import on_main, to_main
 from mmvisreason.launch.signals import shielded_batches
+from mmvisreason.models.acceleration import accelerated
 from mmvisreason.registry import LOOPS
 
 _PAST_THE_END = object()
@@ -45,7 +48,7 @@ def _headline(scores: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Scoring:
-    """What the two loops share. ``precision`` is fp32, bf16 or fp16."""
+    """What the two loops share. ``precision`` is fp32, tf32, bf16 or fp16."""
 
     split: str
     runner: Any
@@ -57,11 +60,18 @@ class _Scoring:
     ) -> None:
         super().__init__(runner, dataloader, evaluator)  # type: ignore[call-arg]
         self.precision = precision
+        self.batches_at_hand = batches_at_hand(runner.network, self.dataloader)
+        self.dataloader.collate_fn = packing(self.dataloader)
 
-    def _process(self, batch: Any) -> Any:
-        with autocast(self.runner.device, self.precision):
-            outputs = getattr(self.runner.model, f"{self.split}_step")(batch)
-        self.evaluator.process(data_samples=outputs, data_batch=batch)
+    def _process(self, batches: Sequence[Any]) -> list[list]:
+        """Return each batch's predictions, and give them to the evaluator."""
+        model = self.runner.model
+        with autocast(self.runner.device, self.precision), accelerated(model):
+            outputs = share_passes(
+                self.runner.network, getattr(model, f"{self.split}_step"), batches
+            )
+        for batch, own in zip(batches, outputs, strict=True):
+            self.evaluator.process(data_samples=own, data_batch=batch)
         return outputs
 
     def _scores(self) -> dict[str, Any]:
@@ -82,12 +92,15 @@ class _Scoring:
         runner.model.eval()
         batches = shielded_batches(self.dataloader)
         seed_all(0)  # A model that samples gets the same score for the same weights.
-        for index, batch in enumerate(batches):
-            runner.call_hook(f"before_{split}_iter", batch_idx=index, data_batch=batch)
-            outputs = self._process(batch)
-            runner.call_hook(
-                f"after_{split}_iter", batch_idx=index, data_batch=batch, outputs=outputs
-            )
+        numbered = enumerate(batches)
+        while window := list(islice(numbered, self.batches_at_hand)):
+            outputs = None
+            for at, (index, batch) in enumerate(window):
+                runner.call_hook(f"before_{split}_iter", batch_idx=index, data_batch=batch)
+                outputs = outputs or self._process([batch for _, batch in window])
+                runner.call_hook(
+                    f"after_{split}_iter", batch_idx=index, data_batch=batch, outputs=outputs[at]
+                )
         metrics = self._scores()
         on_main(lambda: write_json(Path(runner.work_dir, "metrics.json"), as_numbers(metrics)))
         self.headline = _headline(metrics) | self._losses()
@@ -133,7 +146,7 @@ class ValLoop(_Scoring, stock.ValLoop):
         try:
             with torch.compiler.set_stance("force_eager"):
                 for count, batch in enumerate(shielded_batches(self.dataloader), 1):
-                    self._process(batch)
+                    self._process([batch])
                     # A metric may refuse a batch in which there is nothing to score.
                     with suppress(InputError) if count < len(self.dataloader) else nullcontext():
                         scores = self._scores()

@@ -18,7 +18,7 @@ from mmvisreason.launch.group import from_all
 from mmvisreason.ops import boxes
 
 _SUMMED_VALUES = 2**23  # 32 MiB, about one of DDP's buckets.
-_ROUNDING = {"fp32": 0.01, "fp16": 0.02, "bf16": 0.1}  # Of a gradient. fp32 may be TF32.
+_ROUNDING = {"fp32": 0.01, "fp16": 0.02, "bf16": 0.1}  # Of a gradient.
 
 
 def _ops(device: torch.device) -> str:

@@ -40,12 +40,13 @@ class StagesHook(Hook):
         network = model.module if is_model_wrapper(model) else model
         self._backbone, self._frozen = network.backbone, None
         self._trainable = [p for p in self._backbone.parameters() if p.requires_grad]
-        # Loops call `train()` whenever they like, so the mode is put right before each pass.
-        self._handle = network.register_forward_pre_hook(self._hold_statistics)
 
-    def _hold_statistics(self, *_: Any) -> None:
+    def before_train_iter(self, runner: Any, **_: Any) -> None:
+        """Put the mode right before each pass, since loops call ``train()`` whenever they like."""
         if self._frozen and self._backbone.training:
             self._backbone.eval()
+
+    before_repeated_iter = before_train_iter
 
     def before_train_epoch(self, runner: Any) -> None:
         frozen, optimizer = runner.epoch < self._epochs, runner.optim_wrapper.optimizer
@@ -59,6 +60,3 @@ class StagesHook(Hook):
             optimizer.state.clear()
             optimizer.zero_grad()  # Any that the first stage was still accumulating.
         fill_momenta(optimizer)
-
-    def after_train(self, runner: Any) -> None:
-        self._handle.remove()

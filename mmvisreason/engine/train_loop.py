@@ -7,6 +7,7 @@ import torch
 from mmengine.runner import EpochBasedTrainLoop
 from torch import nn
 
+from mmvisreason.engine.compiled import CompiledStep
 from mmvisreason.engine.history import History
 from mmvisreason.engine.loaders import SeededBatches, derive_seed, loader_like, seed_all
 from mmvisreason.engine.val_loss import keeping_buffers
@@ -86,6 +87,8 @@ class TrainLoop(EpochBasedTrainLoop):
         self.runner.call_hook("before_train")
         self.history, self._validated_at = self.history or History(self.runner), -1
         self._decide_current_val_interval()
+        if isinstance(self.runner.model, CompiledStep) and self._iter < self.last_step:
+            self.runner.model.train().prepare(self.dataloader, self.runner.optim_wrapper)
         with noting_signals() as self.signals:
             if self._iter < self.last_step:
                 self._accumulate_again()
@@ -117,6 +120,7 @@ class TrainLoop(EpochBasedTrainLoop):
             while self._iter < step:
                 self._epoch = self._iter // self.epoch_steps
                 for _, batch in self._batches():
+                    self.runner.call_hook("before_repeated_iter")
                     self.runner.model.train_step(batch, optim_wrapper=wrapper)
                     self._iter += 1
                     if self._iter == step:

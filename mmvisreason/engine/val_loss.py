@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from mmengine.dataset import Compose
 from torch import nn
 
 from mmvisreason.engine.loaders import derive_seed, loader_like, seed_all
+from mmvisreason.engine.precision import float32_for
 from mmvisreason.launch.group import from_all
 from mmvisreason.launch.signals import shielded_batches
+from mmvisreason.models.acceleration import accelerated
 
 _MIXING = ("batch_augments", "to_onehot")  # Of a preprocessor. The first turns the second on.
 
@@ -72,12 +75,14 @@ class ValLoss:
             parsed = network.parse_losses(losses)[1]
         except Exception as error:  # Any model of mmdet's may come here, and must train on.
             return repr(error)
-        return {key: float(value) for key, value in parsed.items() if "loss" in key}
+        terms = {key: value.float() for key, value in parsed.items() if "loss" in key}
+        return dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
 
     def measure(self, batches: int | None = None) -> dict[str, float]:
         """Return each term's mean over the samples, or over each rank's first ``batches``."""
         own = {}
-        with _as_for_a_loss(self.runner.network):
+        network = self.runner.network
+        with _as_for_a_loss(network), float32_for("fp32"), accelerated(network):
             loaded = shielded_batches(self.loader)
             for place, batch in zip(self.places[:batches], loaded, strict=False):
                 seed_all(derive_seed(place))

@@ -1,6 +1,8 @@
 """One inferencer for every task."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sized
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,17 +16,18 @@ from mmvisreason.config.nodes import walk
 from mmvisreason.config.stored import for_prediction
 from mmvisreason.config.unknown_keys import blaming
 from mmvisreason.engine.precision import autocast, keep_coordinates_exact
+from mmvisreason.engine.sharing import PIXELS_A_PASS
 from mmvisreason.errors import InputError, RunError
 from mmvisreason.inference.batching import ahead, alike, portions
 from mmvisreason.inference.preprocessing import Loaded, Loader
 from mmvisreason.inference.sources import Inputs, sources
 from mmvisreason.launch.device import keep_freed_memory, select_device
+from mmvisreason.models.acceleration import accelerated
 from mmvisreason.plan import Flags, make_plan
 from mmvisreason.problems import warn
 from mmvisreason.tasks.prediction import Prediction
 from mmvisreason.visualization.painting import MIN_SCORE
 
-_BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**23}  # A CPU gains nothing beyond its cache.
 _MAX_BATCH = 256
 _BATCHES_AT_HAND = 4  # Images of one shape are sought among so many,
 _BYTES_AT_HAND = 2**28  # or among so many bytes of decoded files.
@@ -36,7 +39,7 @@ class Inferencer:
     Args:
         config: A file or a shipped name, for another's checkpoint or for types of your own.
         device: By default the GPU, if there is one.
-        precision: fp32, which is the default, or bf16, fp16 or auto.
+        precision: fp32, which is the default, or tf32, bf16, fp16 or auto.
         image_size: A detector's longer side, or a classifier's side. By default validation's.
         cfg_options: Dotted keys to set in the config.
 
@@ -62,6 +65,7 @@ class Inferencer:
         plan = make_plan(config, flags, self.device, (), checkpoint=checkpoint)
         self.task, self.precision, self.model = plan.task, plan.precision, plan.model()
         keep_coordinates_exact(self.model)
+        self._lock = threading.Lock()
         cfg = self.model.cfg
         count = max(node.get("num_classes") or 0 for _, node in walk(cfg.model))
         self.classes: list[str] = list(plan.classes or map(str, range(count)))
@@ -101,7 +105,7 @@ class Inferencer:
         find_boxes = self.task.box_finder(self.model, boxes)
 
         def batch_share(one: Loaded) -> float:
-            pixels = np.prod(one.shape) / _BATCH_PIXELS.get(self.device.type, 1)
+            pixels = np.prod(one.shape) / PIXELS_A_PASS.get(self.device.type, 1)
             return 1 / batch_size if batch_size else max(float(pixels), 1 / _MAX_BATCH)
 
         def window_share(one: Loaded) -> float:
@@ -112,8 +116,9 @@ class Inferencer:
             loaded = ahead(partial(self._loader, find_boxes=find_boxes), enumerate(sources(inputs)))
             count = 0
             for window in portions(loaded, window_share):
-                for group in alike([one for one in window if one.sample], self._padded_shape):
-                    for batch in portions(group, batch_share):
+                groups = alike([one for one in window if one.sample], self._padded_shape)
+                with self._predicting():
+                    for batch in (own for group in groups for own in portions(group, batch_share)):
                         self._predict(batch, explain)
                 for prediction in (one.prediction for one in window):
                     if prediction.error:
@@ -131,15 +136,23 @@ class Inferencer:
         divisor = padding.get("valid_size_divisor") or padding.get("pad_size_divisor", 1)
         return tuple(-(-side // divisor) for side in one.shape)
 
-    @torch.no_grad()
+    @contextmanager
+    def _predicting(self) -> Iterator[None]:
+        """Speed the model up, for one thread at a time. Its weights may change between calls."""
+        with (
+            self._lock,
+            torch.no_grad(),
+            autocast(self.device, self.precision),
+            accelerated(self.model),
+        ):
+            yield
+
     def _predict(self, batch: list[Loaded], explain: bool) -> None:
-        data = pseudo_collate([one.sample for one in batch])
-        with autocast(self.device, self.precision):
-            data = self.model.data_preprocessor(data, False)
-            inputs, samples = data["inputs"], data["data_samples"]
-            outputs = self.model(inputs, samples, mode="predict")
-            seen = [one.sample["inputs"] for one in batch if one.sample]
-            reasons = self.task.explain(self.model, inputs, samples, seen) if explain else None
+        data = self.model.data_preprocessor(pseudo_collate([one.sample for one in batch]), False)
+        inputs, samples = data["inputs"], data["data_samples"]
+        outputs = self.model(inputs, samples, mode="predict")
+        seen = [one.sample["inputs"] for one in batch if one.sample]
+        reasons = self.task.explain(self.model, inputs, samples, seen) if explain else None
         for at, prediction in enumerate(one.prediction for one in batch):
             self.task.read(outputs[at], prediction)
             if not np.isfinite(prediction.scores).all():

@@ -10,7 +10,12 @@ import torch
 from mmvisreason.errors import InputError
 from mmvisreason.launch import usable_cores
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+PRECISIONS = {
+    "fp32": torch.float32,
+    "tf32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+}
 _GPU_REQUESTS = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 _DEVICE_FILES = Path("/dev")
 _DRIVER_FILES = Path("/proc/driver/nvidia")

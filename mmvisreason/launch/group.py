@@ -21,6 +21,7 @@ from mmvisreason.launch.device import keep_freed_memory, select_device
 from mmvisreason.launch.lifeline import lifeline
 from mmvisreason.launch.signals import LAUNCHER_VARIABLE, end_with
 
+TIMEOUT = timedelta(minutes=30)  # Of the gradients' group. NCCL's own is ten minutes.
 SIDE_TIMEOUT = timedelta(hours=2)
 _ROUTES = Path("/proc/net/route")
 
@@ -58,7 +59,7 @@ def joined() -> Iterator[torch.device]:
     starts = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if starts:
         _choose_interface()
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
     if dist.is_initialized():
         _side = dist.new_group(backend="gloo", timeout=SIDE_TIMEOUT)
     with lifeline() if starts else nullcontext():
@@ -67,6 +68,12 @@ def joined() -> Iterator[torch.device]:
             dist.barrier(_side)
     if starts:  # Not after an error: the other ranks may be in a collective, and would hang this.
         dist.destroy_process_group()
+
+
+def set_timeout(seconds: float | None) -> None:
+    """End the job when a rank waits longer than this for the others' gradients."""
+    if seconds and dist.group.WORLD is not None:
+        dist.group.WORLD.set_timeout(timedelta(seconds=seconds))
 
 
 def from_all(value: T) -> list[T]:

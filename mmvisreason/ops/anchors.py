@@ -1,6 +1,6 @@
-"""Anchor grids, built once for each shape of batch."""
+"""Anchor grids, in one launch a level. Nothing is kept, as a run meets many shapes of batch."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,25 +8,29 @@ from torch import Tensor
 from mmvisreason.ops.transfer import constant
 
 
-@lru_cache(maxsize=16)
 def anchor_grid(
-    shapes: tuple[tuple[int, int], ...],
-    strides: tuple[tuple[int, int], ...],
+    shapes: Sequence[Sequence[int]],
+    strides: Sequence[Sequence[int]],
     base_anchors: tuple[tuple[tuple[float, ...], ...], ...],
     device: torch.device,
 ) -> tuple[Tensor, Tensor]:
     """Repeat each level's A base anchors over its (height, width) cells, (x, y) strides apart.
 
     Returns:
-        The (cells × A, 4) anchors, ordered by level, row, column and base anchor, and the
-        (2, cells) x and y of each cell in pixels. Callers must not write to them.
+        The (N, 4) anchors, ordered by level, row, column and base anchor, and the (N, 2) x and y
+        of their cells in pixels. In memory, one coordinate follows another.
     """
-    anchors, origins = [], []
-    for (height, width), (stride_x, stride_y), base in zip(
-        shapes, strides, base_anchors, strict=True
-    ):
-        x = torch.arange(width, device=device) * float(stride_x)
-        y = torch.arange(height, device=device) * float(stride_y)
-        origins.append(torch.stack(torch.meshgrid(x, y, indexing="xy")).flatten(1))
-        anchors.append((origins[-1].T.repeat(1, 2)[:, None] + constant(base, device)).flatten(0, 1))
-    return torch.cat(anchors), torch.cat(origins, dim=1)
+    # Six rows: the box, and then the cell.
+    bases = tuple(
+        tuple(zip(*((*box, 0.0, 0.0) for box in own), strict=True)) for own in base_anchors
+    )
+    pitches = tuple(((x, 0) * 3, (0, y) * 3) for x, y in strides)
+    steps = torch.arange(max(max(shape) for shape in shapes), dtype=torch.float32, device=device)
+    across, down = (constant(pitches, device)[..., None] * steps).unbind(1)
+    columns = across[..., None] + constant(bases, device)[:, :, None]
+    levels = [
+        (columns[level, :, None, :width] + down[level, :, :height, None, None]).flatten(1)
+        for level, (height, width) in enumerate(shapes)
+    ]
+    grid = torch.cat(levels, dim=1).T
+    return grid[:, :4], grid[:, 4:]

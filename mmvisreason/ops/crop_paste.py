@@ -8,7 +8,7 @@ image owns the top left `extents` (B, 2): its width and height in cells.
 import torch
 from torch import Tensor
 
-from mmvisreason.ops.sparse_product import sparse_product
+from mmvisreason.ops.sparse_product import SparseMatrix
 
 PATCH = 7  # Samples along each side of a box.
 _STRIP_VALUES = 2**24  # How much of the half-pasted patches is held at once.
@@ -44,10 +44,17 @@ class Crop:
         rows = lines[:, :, None, :, None] + cells[:, 0, None, :, None, :]
         weights = shares[:, 1, :, None, :, None] * shares[:, 0, None, :, None, :]
         entries = torch.arange(rows.numel() + 1, dtype=torch.int32, device=boxes.device)
-        self._matrix = (entries[:-1] // 4, rows.flatten(), weights.flatten(), entries[::4].clone())
+        self._entries = entries[:-1] // 4, rows.flatten(), weights.flatten()
+        self._bounds = entries[::4].clone()
+        self._matrices: dict[int | None, SparseMatrix] = {}
 
-    def __call__(self, maps: Tensor) -> Tensor:
-        patches = sparse_product(maps.flatten(0, 2), *self._matrix)
+    def __call__(self, maps: Tensor, count: int | None = None) -> Tensor:
+        """Read all the boxes' patches, or the first `count`."""
+        if count not in self._matrices:
+            bags = len(self._bounds) - 1 if count is None else count * PATCH**2
+            bag, rows, weights = (part[: 4 * bags] for part in self._entries)
+            self._matrices[count] = SparseMatrix(bag, rows, weights, self._bounds[: bags + 1])
+        patches = self._matrices[count].times(maps.flatten(0, 2))
         return patches.view(-1, PATCH, PATCH, maps.shape[3])
 
 

@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmvisreason.ops import forms
+
 _DILATION = [2, 2]  # Changes nothing in a 1×1 kernel, but keeps a single thread on oneDNN.
 _FEW_ROWS = 8
+_LARGE = 2**16  # Weights.
 
 
 def _suits_convolution(x: Tensor) -> bool:
-    full_precision = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return x.is_cpu and full_precision and len(x) > 0 and torch.backends.mkldnn.is_available()
+    return forms.is_cpu_float32(x) and x.numel() > 0 and torch.backends.mkldnn.is_available()
 
 
 def _as_map(rows: Tensor) -> Tensor:
@@ -26,9 +28,11 @@ def _as_rows(column: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Map (N, I) `x` by an (O, I) weight and an (O,) bias to (N, O)."""
-    if not _suits_convolution(x):
+    """Map (..., I) `x` by an (O, I) weight and an (O,) bias to (..., O)."""
+    if not _suits_convolution(x) or weight.numel() < _LARGE:
         return F.linear(x, weight, bias)
+    if x.ndim != 2:
+        return linear(x.reshape(-1, x.shape[-1]), weight, bias).reshape(*x.shape[:-1], -1)
     if len(x) * _FEW_ROWS < len(weight):  # oneDNN repacks its kernel, so give it the smaller side.
         product = linear(weight, x, None).T.contiguous()
         return product if bias is None else product + bias

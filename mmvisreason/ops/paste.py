@@ -24,7 +24,7 @@ def _frame(masks: Tensor, boxes: Tensor, height: int, width: int) -> tuple[Tenso
     """
     side = masks.shape[-1]
     low, high = boxes.chunk(2, dim=1)
-    limit = transfer.constant((width, height), boxes.device)
+    limit = transfer.upload((width, height), boxes.device, torch.float32)
     start = (low.floor() - 1).clamp(min=0).minimum(limit)
     stop = (high.ceil() + 1).minimum(limit).maximum(start)
     # A box without width or height shows the mask's centre line throughout its window.
@@ -84,7 +84,7 @@ def paste_rles(
         return []
     knots, origin, pitch, start, stop = _frame(masks.nan_to_num(0), boxes, height, width)
     widths = stop[:, 0] - start[:, 0]
-    mask, place = ragged.expand(widths, *transfer.read(widths.sum()))
+    mask, place = ragged.expand(widths, transfer.read(widths.sum()))
     x = start[mask, 0] + place
     excess = _lines(knots.mT, mask, x, origin[:, 0], pitch[:, 0]).sub_(threshold)
     inside = excess >= 0

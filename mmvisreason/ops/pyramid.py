@@ -1,13 +1,13 @@
 """A feature pyramid in one block of memory, so that one look-up serves every level and image."""
 
 from collections.abc import Sequence
-from itertools import accumulate
-from typing import Self
 
 import torch
 from torch import Tensor
 
 from mmvisreason.ops import transfer
+
+_TAPS = ((-1, -1, -1, 0, 0, 0, 1, 1, 1), (-1, 0, 1) * 3)  # Down, and to the right.
 
 
 def neighbours(cell: Tensor, height: Tensor | int, width: Tensor | int) -> tuple[Tensor, Tensor]:
@@ -17,55 +17,67 @@ def neighbours(cell: Tensor, height: Tensor | int, width: Tensor | int) -> tuple
         The (N, 9) steps from each cell's number to its neighbours', and the (N, 9) mask of the
         neighbours that lie inside the map.
     """
-    tap = torch.arange(9, device=cell.device)
-    down, right = tap // 3 - 1, tap % 3 - 1
+    down, right = transfer.constant(_TAPS, cell.device, torch.int64).unbind()
     y, x = cell // width + down, cell % width + right
-    return down * width + right, (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    return down * width + right, (y.minimum(x) >= 0) & (y < height) & (x < width)
 
 
-class Pyramid(tuple[Tensor, ...]):
-    """The usual tuple of (B, C, H, W) levels, as channels-last views of one table.
+class Pyramid:
+    """The (B, C, H, W) `levels` of a batch, and the copies of them that operations read.
 
-    Attributes:
-        table: (rows, C) features, ordered by level, image, row and column.
-        layout: (levels, 4) int32. For each level: its first row in the table, its height, its
-            width, and the number of cells that an image has on the levels before it.
+    Each copy is made when it is first needed. Compiled operations read only `packed`.
+
+    Args:
+        packed: The result of `packed`, where the levels themselves are not at hand.
     """
 
-    table: Tensor
-    layout: Tensor
+    def __init__(
+        self, levels: Sequence[Tensor], packed: tuple[Tensor, Tensor] | None = None
+    ) -> None:
+        self.levels, self._packed = tuple(levels), packed
+        self._planes: dict[int, Tensor] = {}
+        self._with_grad = torch.is_grad_enabled()  # A copy serves later readers too.
 
-    @classmethod
-    def of(cls, levels: Sequence[Tensor]) -> Self:
-        """Pack `levels`, unless they are packed already."""
-        if isinstance(levels, cls):
-            return levels
-        batch, channels = levels[0].shape[:2]
-        shapes = [tuple(level.shape[2:]) for level in levels]
-        cells = [height * width for height, width in shapes]
-        table = torch.cat([level.permute(0, 2, 3, 1).reshape(-1, channels) for level in levels])
-        parts = table.split([batch * count for count in cells])
-        pyramid = cls(
-            part.view(batch, *shape, channels).permute(0, 3, 1, 2)
-            for part, shape in zip(parts, shapes, strict=True)
-        )
-        starts = accumulate(cells[:-1], initial=0)
-        layout = [(batch * n, *shape, n) for n, shape in zip(starts, shapes, strict=True)]
-        pyramid.table = table
-        pyramid.layout = transfer.upload(layout, table.device, torch.int32)
-        return pyramid
+    def packed(self) -> tuple[Tensor, Tensor]:
+        """Return the table and its layout.
+
+        The (rows, C) table is ordered by level, image, row and column. The (levels, 4) int32 layout
+        gives each level's first row in the table, its height, its width, and the number of cells
+        that an image has on the levels before it.
+        """
+        if self._packed is None:
+            layout, cells = [], 0
+            for batch, _, height, width in (level.shape for level in self.levels):
+                layout.append((batch * cells, height, width, cells))
+                cells += height * width
+            with torch.set_grad_enabled(self._with_grad):
+                table = torch.cat(
+                    [level.permute(0, 2, 3, 1).flatten(0, 2) for level in self.levels]
+                )
+            self._packed = table, transfer.constant(tuple(layout), table.device, torch.int32)
+        return self._packed
+
+    def planes(self, level: int) -> Tensor:
+        """Return a level as torchvision's kernels take it: NCHW, and in float32 or more."""
+        if level not in self._planes:
+            maps = self.levels[level]
+            dtype = torch.promote_types(maps.dtype, torch.float32)
+            with torch.set_grad_enabled(self._with_grad):
+                self._planes[level] = maps.to(dtype, memory_format=torch.contiguous_format)
+        return self._planes[level]
 
     def patches(self, cells: Tensor) -> Tensor:
         """Return the zero-padded (B, S, 9 × C) 3×3 patches around (B, S) cells.
 
         Cells are numbered within their image, by level, row and column.
         """
-        cell = cells.reshape(-1, 1)
-        image = torch.arange(len(cell), device=cell.device)[:, None] // cells.shape[1]
-        level = (cell >= self.layout[1:, 3]).sum(1)
-        first_row, height, width, first_cell = self.layout[level].split(1, dim=1)
+        table, layout = self.packed()
+        cell = cells[..., None]
+        image = torch.arange(len(cells), device=cells.device)[:, None, None]
+        level = (cell >= layout[1:, 3]).sum(2)
+        first_row, height, width, first_cell = layout[level].split(1, dim=2)
         cell = cell - first_cell
         steps, inside = neighbours(cell, height, width)
-        rows = first_row + image * height * width + cell + steps * inside
-        patches = self.table.index_select(0, rows.flatten()) * inside.view(-1, 1)
+        rows = torch.addcmul(cell + first_row, image, height * width) + steps * inside
+        patches = table.index_select(0, rows.flatten()) * inside.view(-1, 1)
         return patches.view(*cells.shape, -1)

@@ -4,22 +4,25 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-
-from mmvisreason.ops import transfer
 
 
-def pad(items: Sequence[Tensor]) -> Tensor:
-    """Stack B tensors (n, ...) as (B, N, ...), filled up with zeros. N is at least 1."""
-    filler = items[0].new_zeros(1, *items[0].shape[1:])
-    return pad_sequence([*items, filler], batch_first=True)[:-1]
+def pad(items: Sequence[Tensor], length: int = 1, value: float = 0) -> Tensor:
+    """Stack B tensors (n, ...) as (B, N, ...), filled up with `value`. N is at least `length`."""
+    first = items[0]
+    padded = first.new_full((len(items), max(length, *map(len, items)), *first.shape[1:]), value)
+    for row, item in enumerate(items):
+        padded[row, : len(item)] = item
+    return padded
 
 
-def pad_with_mask(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Return `pad(items)`, and the (B, N) mask of the entries that are not padding."""
-    padded = pad(items)
-    lengths = transfer.upload([len(item) for item in items], padded.device)
-    return padded, torch.arange(padded.shape[1], device=padded.device) < lengths[:, None]
+def mask_of(lengths: Sequence[int], length: int) -> Tensor:
+    """Return the (B, `length`) mask of the entries that are not padding, on the host."""
+    return torch.arange(length) < torch.tensor(lengths)[:, None]
+
+
+def marked_first(marks: Tensor, count: int) -> Tensor:
+    """Return the first `count` places of (..., N) `marks`: the true ones in order, then others."""
+    return marks.byte().argsort(dim=-1, descending=True, stable=True)[..., :count]
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:

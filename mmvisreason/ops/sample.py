@@ -21,10 +21,10 @@ def sample(matches: Tensor, size: int, max_positives: int) -> tuple[Tensor, Tens
         (B, S) indices of priors, positives first, and their (B, S) matches. S is the lesser of
         `size` and N. Slots that an image cannot fill are `IGNORED`.
     """
-    count = matches.shape[1]
-    keys = random_keys(matches)
-    drawn, positives = torch.where(matches >= 0, keys, -1).topk(min(max_positives, count))
-    keys = torch.where(matches == NEGATIVE, keys, -1)
-    keys.scatter_(1, positives, torch.where(drawn >= 0, 2, keys.gather(1, positives)))
-    drawn, index = keys.topk(min(size, count))
-    return index, matches.gather(1, index).masked_fill_(drawn < 0, IGNORED)
+    kinds = torch.stack([matches >= 0, matches == NEGATIVE], dim=1)
+    size = min(size, matches.shape[1])
+    keys, index = torch.where(kinds, random_keys(matches)[:, None], -2.0).topk(size)
+    # The positives that may be drawn, and then the negatives, close up over the empty slots.
+    keys, order = torch.cat([keys[:, 0, :max_positives] + 1, keys[:, 1]], dim=1).topk(size)
+    index = torch.cat([index[:, 0, :max_positives], index[:, 1]], dim=1).gather(1, order)
+    return index, matches.gather(1, index).masked_fill_(keys < 0, IGNORED)

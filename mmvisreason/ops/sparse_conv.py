@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmvisreason.ops import transfer
+from mmvisreason.ops import forms, transfer
 from mmvisreason.ops.linear import linear_backward
 from mmvisreason.ops.pyramid import neighbours
 from mmvisreason.ops.winograd import conv3x3
@@ -32,7 +32,7 @@ class _SparseBackward(torch.autograd.Function):
         grad_rows = _rows(grad)
         touched = (grad_rows.amax(1) != 0) | (grad_rows.amin(1) != 0)
         reached = F.max_pool2d(touched.view(batch, height, width).float(), 3, 1, 1).flatten()
-        (count,) = transfer.read(reached.count_nonzero())
+        count = transfer.read(reached.count_nonzero())
         if count > _MAX_DENSITY * len(reached):
             return torch.ops.aten.convolution_backward(
                 grad, x, weight, [len(weight)], [1, 1], [1, 1], [1, 1], False, [0, 0], 1, [True] * 3
@@ -61,9 +61,14 @@ class _SparseBackward(torch.autograd.Function):
         )
 
 
+def has_sparse_backward(x: Tensor) -> bool:
+    """Tell whether skipping pixels pays. On a GPU, counting them costs more than it saves."""
+    return forms.of(x) == "cpu"
+
+
 def conv3x3_sparse_backward(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Return `conv2d(x, weight, bias, padding=1)` in the precision of (B, C, H, W) `x`.
 
-    The gradients are the dense ones. The host waits once in the backward pass.
+    The gradients are the dense ones.
     """
     return _SparseBackward.apply(x, weight.to(x.dtype), bias.to(x.dtype))

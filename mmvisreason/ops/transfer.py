@@ -1,6 +1,6 @@
-"""Traffic between host and device. Besides NMS, `read` is the only place where the host waits."""
+"""Traffic between host and device. In a training step, the host waits only in `read`."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,13 +15,24 @@ def upload(values: Any, device: torch.device, dtype: torch.dtype | None = None) 
     return tensor.to(device, non_blocking=True)
 
 
-@lru_cache(maxsize=256)
-def constant(values: tuple, device: torch.device) -> Tensor:
-    """Return `values` as a float32 tensor that is uploaded once. Callers must not write to it."""
+def overwrite(target: Tensor, values: Tensor) -> None:
+    """Start copying `values` from the host into `target`, and return at once."""
+    target.copy_(values.pin_memory() if target.is_cuda else values, non_blocking=True)
+
+
+@cache  # Never emptied, since a CUDA graph may hold the address.
+def _constant(values: tuple, device: torch.device, dtype: torch.dtype) -> Tensor:
     with torch.inference_mode(False):
-        return upload(values, device, torch.float32)
+        return upload(values, device, dtype)
 
 
-def read(*counts: Tensor) -> list[int]:
-    """Fetch integer scalars, such as the sizes of tensors to come, in a single wait."""
-    return torch.stack(counts).tolist()
+def constant(values: tuple, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Return a few `values` as a tensor that is uploaded once. Callers must not write to it."""
+    if torch.compiler.is_compiling():
+        return torch.tensor(values, dtype=dtype, device=device)
+    return _constant(values, device, dtype)
+
+
+def read(counts: Tensor) -> Any:
+    """Wait for the device, and return `counts`, such as sizes of tensors to come, as numbers."""
+    return counts.tolist()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmvisreason.ops import forms
 from mmvisreason.ops.linear import linear
 
 _MIN_CHANNELS, _MIN_PIXELS = 256, 2000  # Below these, the transforms cost what the products save.
@@ -39,8 +40,7 @@ _TO_OUTPUT = _both_ways([[*(p**n for p in _POINTS), n // 3] for n in range(4)])
 
 
 def _pays(x: Tensor, weight: Tensor) -> bool:
-    plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if not plain or torch.is_grad_enabled() or torch.compiler.is_compiling():
+    if not forms.is_cpu_float32(x) or torch.is_grad_enabled() or x.ndim != 4:
         return False
     return min(weight.shape[:2]) >= _MIN_CHANNELS and x[:, 0].numel() >= _MIN_PIXELS
 

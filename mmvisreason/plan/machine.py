@@ -14,7 +14,6 @@ from mmvisreason.plan.draft import Draft
 _MAX_WORKERS = 8
 _FUSED = ("SGD", "Adam", "AdamW")
 _DTYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}  # Of AmpOptimWrapper.
-_COMPILED_PADDING = 128  # Pixels. COCO's batches then come in about a dozen shapes.
 
 
 def _require(cfg: Config, key: str, *kinds: str) -> Any:
@@ -84,20 +83,23 @@ def _set_scoring(cfg: Config, split: str, device: torch.device, precision: str |
     return loop.precision
 
 
-def set_compiled(cfg: Config) -> None:
-    """Pad images to a few shapes, and have the runner compile the static part of the model."""
-    cfg.compile_static = True
-    preprocessor = cfg.model.get("data_preprocessor")
-    if type_name(preprocessor) == "ChannelsLastPreprocessor":
-        # Anchors on the extra padding are not trained on.
-        preprocessor.setdefault("valid_size_divisor", preprocessor.pad_size_divisor)
-        preprocessor.pad_size_divisor = _COMPILED_PADDING
+def _check_process_group(cfg: Config, on_cpu: bool) -> None:
+    """Allow a time-out, and the backend that follows from the device anyway."""
+    for key, value in (lookup(cfg, "env_cfg.dist_cfg") or {}).items():
+        is_timeout = key == "timeout" and type(value) in (int, float) and value > 0
+        if not (is_timeout or (key == "backend" and value in ("nccl", None, *["gloo"] * on_cpu))):
+            raise InputError(
+                f"env_cfg.dist_cfg.{key}={value!r} is not supported. GPUs use NCCL and CPUs Gloo. "
+                "Set only `timeout`, in seconds."
+            )
 
 
 def plan_machine(draft: Draft, splits: Sequence[str]) -> str:
     """Set up each split's loader and loop. Return the precision of training, or else of testing."""
     cfg, device, flag = draft.cfg, draft.device, draft.flags.precision
     precision = resolve_precision(flag or "fp32", device)
+    if splits:
+        _check_process_group(cfg, device.type == "cpu")
     for split in splits:
         _set_saving(cfg)
         _set_loader(cfg, split, device)
@@ -106,7 +108,7 @@ def plan_machine(draft: Draft, splits: Sequence[str]) -> str:
     if "train" in splits:
         precision = _set_training(cfg, device, flag)
         if draft.flags.compile:
-            set_compiled(cfg)
+            cfg.compile_static = True
     if draft.checking:  # A back end might start a run on a server.
         (cfg.get("visualizer") or {}).pop("vis_backends", None)
     return precision

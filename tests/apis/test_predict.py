@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -225,3 +226,13 @@ def test_a_classifier_ranks_as_in_test_and_explains_itself(name, scenes, tmp_pat
     pairs = json.loads((tmp_path / "plots/confusion.json").read_text())
     wanted = [(str(truth), one.classes[0], 1) for truth, one in enumerate(found)]
     assert sorted(tuple(pair.values()) for pair in pairs) == wanted
+
+
+def test_weights_that_change_between_calls_are_followed_and_threads_agree(trained, scenes):
+    model = apis.Inferencer(trained / "epoch_3.pth")
+    images = sorted((scenes / "val").iterdir())
+    before = [one.to_dict() for image in images for one in model(image)]
+    with ThreadPoolExecutor(4) as pool:
+        assert [one.to_dict() for own in pool.map(model, images) for one in own] == before
+    torch._foreach_mul_([weight.data for weight in model.model.backbone.parameters()], 1.1)
+    assert model(images[0])[0].to_dict() != before[0]

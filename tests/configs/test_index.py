@@ -37,10 +37,9 @@ def test_resnet50_detectors_have_torchvisions_parameters(index):
     assert index["faster_rcnn_r50_coco"].metadata.parameters == count
 
 
-def test_the_parts_add_up_to_a_real_prediction(index, monkeypatch):
+def test_the_parts_add_up_to_a_real_prediction(index):
     options = {"model.test_cfg.rcnn.score_thr": 0.0, "model.test_cfg.rpn.nms.iou_threshold": 0.99}
     cfg = load_config(CONFIG, options | {"model.test_cfg.rcnn.nms.iou_threshold": 0.99})
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # Its fused kernels go uncounted.
     model = apis.init_model(cfg)
     model.roi_head.test_cfg.mask_format = "rle"  # Pasting bitmaps takes matrix products.
     with FlopCounterMode(display=False) as counter:

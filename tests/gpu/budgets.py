@@ -2,24 +2,24 @@
 
 BUDGETS = {
     # The narrow models of families.py, on two images.
-    "faster_rcnn_rla": (1340, 4),
-    "mask_rcnn_rla": (1650, 7),
-    "faster_rcnn_aognet": (1760, 4),
-    "mask_rcnn_aognet": (2270, 7),
-    "retinanet": (1620, 58),
-    "ivr_head": (2820, 7),
-    "ivr_regions": (1540, 0),
-    "classifier": (390, 2),
-    "acnet": (660, 2),
-    "vsram": (540, 2),
-    "ram": (740, 1),
+    "faster_rcnn_rla": (820, 1),
+    "mask_rcnn_rla": (1090, 2),
+    "faster_rcnn_aognet": (1190, 1),
+    "mask_rcnn_aognet": (1650, 2),
+    "retinanet": (1510, 58),
+    "ivr_head": (1900, 2),
+    "ivr_regions": (1180, 0),
+    "classifier": (350, 2),
+    "acnet": (620, 2),
+    "vsram": (530, 2),
+    "ram": (730, 1),
     # Shipped configs, on this many images. These tests are slow.
-    ("faster_rcnn_rla50_coco", 2): (2380, 4),
-    ("faster_rcnn_rla50_coco", 8): (2580, 10),
-    ("mask_rcnn_rla50_coco", 2): (2770, 7),
-    ("mask_rcnn_rla50_coco", 8): (2960, 13),
-    ("faster_rcnn_ivr_r50_coco", 2): (3920, 7),
-    ("faster_rcnn_ivr_r50_coco", 8): (4260, 19),
+    ("faster_rcnn_rla50_coco", 2): (1400, 1),
+    ("faster_rcnn_rla50_coco", 8): (1500, 1),
+    ("mask_rcnn_rla50_coco", 2): (1600, 2),
+    ("mask_rcnn_rla50_coco", 8): (1750, 2),
+    ("faster_rcnn_ivr_r50_coco", 2): (2400, 2),
+    ("faster_rcnn_ivr_r50_coco", 8): (2500, 2),
 }
 FULL_SIZE = [key for key in BUDGETS if isinstance(key, tuple)]
 

@@ -11,9 +11,9 @@ def data(tmp_path_factory):
 
 
 def pytest_collection_modifyitems(items):
-    """On the simulated GPU, leave out the cases with `device="cpu"`: they have run outside it."""
+    """On the simulated GPU, leave out the cases whose `device` is the CPU: they run outside it."""
 
     def on_cpu(item):
-        return hasattr(item, "callspec") and item.callspec.params.get("device") == "cpu"
+        return hasattr(item, "callspec") and item.callspec.params.get("device", "cuda") != "cuda"
 
     items[:] = [item for item in items if not (is_simulated() and on_cpu(item))]

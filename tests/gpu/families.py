@@ -131,13 +131,13 @@ def update(work_dir, rank=0):
     return load(work_dir / f"update_{rank}.pt")
 
 
-def train(name, data, work_dir, options=(), **kwargs):
+def train(name, data, work_dir, options=(), steps=STEPS, **kwargs):
     config, narrow, folder = FAMILIES[name]
     if (weights := data / f"{name}.pth").is_file():
         kwargs["pretrained"] = str(weights)
     DefaultScope._instance_dict.clear()
     options = SHORT | narrow | dict(options)
-    kwargs |= dict(data_root=data / folder, work_dir=work_dir, max_iters=STEPS)
+    kwargs |= dict(data_root=data / folder, work_dir=work_dir, max_iters=steps)
     return apis.train(config, cfg_options=options, **kwargs)
 
 

@@ -4,13 +4,17 @@ import os
 import re
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
 
 from tests.runs import (
     CONFIG,
+    ROOT,
     TRAIN,
     finish,
     flags,
@@ -20,6 +24,7 @@ from tests.runs import (
     start,
     two_nodes,
     wait_for,
+    write_config,
 )
 from tools.benchmarks.kills import experiment, family
 
@@ -123,3 +128,20 @@ with joined():
 def test_a_run_that_is_stopped_and_killed_equals_an_unbroken_one(tmp_path, ranks):
     outcome = experiment(tmp_path, ranks, kills=4 - ranks, seed=0)
     assert [outcome[f"same_{what}"] for what in ("weights", "best", "scores")] == [True] * 3
+
+
+@HOOKS.register_module(force=True)
+class StallRankOne(Hook):
+    def before_train_iter(self, runner, **_):
+        time.sleep(9999 * runner.rank * runner.iter)
+
+
+@pytest.mark.slow
+def test_the_configs_timeout_ends_a_job_with_a_stalled_rank(scenes, tmp_path):
+    config = write_config(
+        tmp_path,
+        "custom_imports = dict(imports=['tests.launch.test_ranks'])\n"
+        "custom_hooks = [dict(type='StallRankOne')]\nenv_cfg = dict(dist_cfg=dict(timeout=8))",
+    )
+    job = start(TRAIN, config, 2, *flags(scenes, tmp_path / "work"), cwd=ROOT)
+    assert "Timed out waiting 8000ms" in finish(job, status=1)

@@ -8,6 +8,7 @@ from mmvisreason.ops.linear import linear, linear_backward
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.ops.roi_align import roi_align
 from mmvisreason.ops.sparse_conv import conv3x3_sparse_backward
+from tests.forms import device  # noqa: F401
 from tools.benchmarks.counters import count
 
 STRIDES = (4, 8, 16)
@@ -25,7 +26,7 @@ def assert_same_function(found, expected, inputs, grad=None, tolerance=1e-4):
 
 
 @pytest.mark.parametrize(("size", "ratio"), [(7, 0), (14, 0), (1, 0), (3, 2)])
-def test_roi_align_is_torchvisions(size, ratio):
+def test_roi_align_is_torchvisions(size, ratio, device):
     levels = random_levels()
     low = torch.rand(300, 2) * 300 - 60
     boxes = torch.cat([low, low + torch.rand(300, 2) ** 3 * 300], dim=1)
@@ -37,19 +38,22 @@ def test_roi_align_is_torchvisions(size, ratio):
         for x, stride in zip(levels, STRIDES, strict=True)
     ]
     expected = torch.stack(everywhere)[level, torch.arange(300)]
-    found = roi_align(Pyramid.of(levels), rois, level, STRIDES, size, ratio)
-    assert found.is_contiguous(memory_format=torch.channels_last)
+    pyramid = Pyramid([x.to(device) for x in levels])
+    found = roi_align(pyramid, rois.to(device), level.to(device), STRIDES, size, ratio).cpu()
     assert_same_function(found, expected, levels)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_roi_align_keeps_float32_positions_on_half_features(dtype):
+def test_roi_align_keeps_float32_positions_on_half_features(dtype, device):
     torch.manual_seed(0)
     features = torch.randn(1, 16, 16, 334).to(dtype)
     rois = torch.tensor([[0, 1290.3, 10.2, 1330.9, 50.7]])
     expected = torchvision.ops.roi_align(features.float(), rois, 7, 0.25, 0, aligned=True)
-    found = roi_align(Pyramid.of([features]), rois, torch.tensor([0]), [4], 7)
-    assert_close(found.float(), expected, rtol=0, atol=0.015)
+    found = roi_align(
+        Pyramid([features.to(device)]), rois.to(device), torch.tensor([0]).to(device), [4], 7
+    )
+    assert found.dtype == dtype
+    assert_close(found.cpu().float(), expected, rtol=0, atol=0.015)
 
 
 def test_patches_are_those_of_a_padded_convolution():
@@ -57,14 +61,16 @@ def test_patches_are_those_of_a_padded_convolution():
     unfolded = torch.cat([F.unfold(x, 3, padding=1) for x in levels], dim=2)
     expected = unfolded.unflatten(1, (5, 9)).permute(0, 3, 2, 1).flatten(2)
     cells = torch.arange(expected.shape[1]).expand(2, -1)
-    assert_same_function(Pyramid.of(levels).patches(cells), expected, levels)
+    assert_same_function(Pyramid(levels).patches(cells), expected, levels)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 50])
 def test_linear_and_its_backward_are_the_plain_products(rows):
     torch.manual_seed(0)
-    x, weight, bias = (torch.randn(s, requires_grad=True) for s in [(rows, 20), (6, 20), (6,)])
-    grad = torch.randn(rows, 6)
+    x, weight, bias = (
+        torch.randn(s, requires_grad=True) for s in [(rows, 256), (260, 256), (260,)]
+    )
+    grad = torch.randn(rows, 260)
     inputs = (x, weight, bias)
     assert_same_function(linear(*inputs), F.linear(*inputs), inputs, grad)
     assert_close(linear_backward(grad, x, weight), (grad @ weight, grad.T @ x))

@@ -10,6 +10,7 @@ from mmvisreason.errors import InputError
 from mmvisreason.ops import mask_targets
 from mmvisreason.ops.paste import paste_bitmaps, paste_rles
 from mmvisreason.ops.rect_masks import RectMasks, rectangles_of
+from tests.forms import device  # noqa: F401
 
 HEIGHT, WIDTH = 61, 83
 
@@ -70,16 +71,18 @@ def test_polygon_masks_are_refused():
         rectangles_of(PolygonMasks([], 4, 4))
 
 
-@pytest.mark.parametrize("size", [28, 5])
-def test_coverage_is_roi_align_of_the_bitmaps(monkeypatch, size):
+@pytest.mark.parametrize(("size", "spare"), [(28, 0), (5, 70)])
+def test_coverage_is_roi_align_of_the_bitmaps(monkeypatch, size, spare, device):
     monkeypatch.setattr(mask_targets, "_BLOCKS_AT_ONCE", 200)
     ours, stock = both_forms()
     boxes, owners = random_boxes(100), torch.randint(8, (100,))
     expected = stock.crop_and_resize(boxes, (size, size), owners, binarize=False).masks
-    canvases = torch.tensor([[WIDTH, HEIGHT]]).expand(100, 2)
-    with torch.autocast("cpu"):
-        found = mask_targets.mask_coverage(ours.rects, boxes, owners, canvases, size)
-    assert np.abs(found.numpy() - expected).max() < 1e-4
+    edges, spans = mask_targets.MaskBlocks.of(ours.rects, [(WIDTH, HEIGHT)] * 8)
+    blocks = int(spans[owners, 1].sum()) + spare
+    tensors = (x.to(device) for x in (edges, spans[owners], boxes))
+    with torch.autocast(device.type):
+        found = mask_targets.mask_coverage(*tensors, size, blocks)
+    assert np.abs(found.cpu().numpy() - expected).max() < 1e-4
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.1, 0.9])

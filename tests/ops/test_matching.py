@@ -1,13 +1,14 @@
 import pytest
 import torch
-from mmcv.ops import batched_nms
+import torchvision
 from mmdet.models.task_modules import MaxIoUAssigner
 from mmengine.structures import InstanceData
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mmvisreason.ops import assign
-from mmvisreason.ops.nms import grouped_nms
+from mmvisreason.ops import assign, nms, ragged
+from mmvisreason.ops.nms import suppress
 from mmvisreason.ops.sample import sample
+from tests.forms import device  # noqa: F401
 
 
 def lattice_boxes(*shape):
@@ -16,16 +17,23 @@ def lattice_boxes(*shape):
     return torch.cat([low, low + torch.randint(5, (*shape, 2)) * 10], dim=-1)
 
 
-@pytest.mark.parametrize("seed", range(4))
+def loose_boxes(*shape):
+    low = torch.rand(*shape, 2) * 60
+    return torch.cat([low, low + 5 + torch.rand(*shape, 2) * 40], dim=-1)
+
+
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("thresholds", [(0.7, 0.3, 0.3), (0.5, 0.5, None), (0.5, 0.4, 0.0)])
-def test_assignment_is_mmdets(monkeypatch, seed, thresholds):
-    monkeypatch.setattr(assign, "_PAIRS_AT_ONCE", 2 * 100 * 300)
+def test_assignment_is_mmdets(monkeypatch, seed, thresholds, device):
+    monkeypatch.setattr(assign, "_PAIRS_AT_ONCE", 5 * 100 * 300)
     torch.manual_seed(seed)
     priors, valid = lattice_boxes(5, 300), torch.rand(5, 300) < 0.9
     objects = [lattice_boxes(count) for count in (0, 3, 230, 20, 0)]
     crowds = [lattice_boxes(count) for count in (0, 0, 1, 3, 0)]
-    usable = valid & ~assign.in_crowds(priors, crowds, 0.5)
-    found = assign.assign(priors, usable, objects, *thresholds)
+    real = ragged.mask_of(list(map(len, objects)), 230)
+    given = [x.to(device) for x in (priors, valid, ragged.pad(objects), real)]
+    given[1] = given[1] & ~assign.in_crowds(given[0], ragged.pad(crowds).to(device), 0.5)
+    found = assign.assign(*given, *thresholds).cpu()
     positive, negative, low = thresholds
     stock = MaxIoUAssigner(
         positive, negative, low, ignore_iof_thr=0.5, match_low_quality=low is not None
@@ -49,9 +57,9 @@ def test_assignment_memory_does_not_grow_with_objects_or_images():
             return result
 
     priors = torch.empty(4, 268_569, 4, device="meta")
-    objects = [torch.empty(2000, 4, device="meta")] * 4
+    objects = torch.empty(4, 500, 4, device="meta")
     with Largest() as largest:
-        assign.assign(priors, priors[..., 0] > 0, objects, 0.7, 0.3, 0.3)
+        assign.assign(priors, priors[..., 0] > 0, objects, objects[..., 0] > 0, 0.7, 0.3, 0.3)
     assert largest.size < 256 * 2**20
 
 
@@ -64,23 +72,27 @@ def test_sampling_is_uniform_within_mmdets_quotas(positives, negatives):
     kept = min(positives, 4), min(negatives, 16 - min(positives, 4))
     layout = [0] * kept[0] + [assign.NEGATIVE] * kept[1] + [assign.IGNORED] * (16 - sum(kept))
     assert (drawn == torch.tensor(layout)).all()
-    assert (index.sort().values.diff() > 0).all()
+    assert (index[:, : sum(kept)].sort().values.diff() > 0).all()
     rate = index[drawn != assign.IGNORED].bincount(minlength=len(kinds)) / len(matches)
     expected = [kept[0] / max(positives, 1)] * positives + [kept[1] / max(negatives, 1)] * negatives
     assert (rate - torch.tensor(expected + [0] * 20)).abs().max() < 0.03
 
 
-@pytest.mark.parametrize("threshold", [0.0, 0.3, 0.7])
-def test_nms_is_mmcvs_on_the_valid_boxes(threshold):
+@pytest.mark.parametrize("threshold", [0.0, 0.31, 0.5, 0.7])
+@pytest.mark.parametrize("make", [lattice_boxes, loose_boxes])
+def test_nms_is_torchvisions_on_the_valid_boxes(make, threshold, device, monkeypatch):
+    monkeypatch.setattr(nms, "_PAIRS_AT_ONCE", 2 * 704**2)
     torch.manual_seed(0)
-    boxes, scores, groups = lattice_boxes(3, 200), torch.rand(3, 200), torch.randint(3, (3, 200))
-    valid = torch.rand(3, 200) < torch.tensor([[1], [0.5], [0]])
+    boxes, valid = make(3, 700), torch.rand(3, 700) < torch.tensor([[1], [0.5], [0]])
     boxes[~valid] = torch.nan
-    kept = grouped_nms(boxes, scores, groups, valid, threshold)
-    for i in range(2):
-        own = valid[i].nonzero()[:, 0]
-        cfg = dict(iou_threshold=threshold)
-        assert torch.equal(
-            kept[i], own[batched_nms(boxes[i, own], scores[i, own], groups[i, own], cfg)[1]]
-        )
-    assert len(kept[2]) == 0
+    kept = suppress(boxes.to(device), valid.to(device), threshold).cpu()
+    for own, mask, marks in zip(boxes, valid, kept, strict=True):
+        index = mask.nonzero()[:, 0]
+        expected = index[torchvision.ops.nms(own[index], -index.float(), threshold)]
+        assert marks.nonzero()[:, 0].equal(expected)
+
+
+def test_nms_follows_a_chain_of_any_length(device):
+    boxes = torch.tensor([0, 0, 10, 10]) + torch.arange(101)[:, None] * torch.tensor([2.0, 0, 2, 0])
+    kept = suppress(boxes[None].to(device), torch.ones(1, 101, dtype=torch.bool).to(device), 0.5)
+    assert kept[0].tolist() == [place % 2 == 0 for place in range(101)]

@@ -4,7 +4,7 @@ import pytest
 import torch
 from mmcv import _ext, ops
 
-from mmvisreason.ops.nms import grouped_nms
+from mmvisreason.ops.nms import suppress
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.ops.roi_align import roi_align
 from mmvisreason.upstream import mmcv_ops
@@ -25,9 +25,9 @@ def test_nms(seed, threshold):
     for offset in (0, 1):
         wanted = ops.nms(boxes, scores, threshold, offset)[1]
         assert mmcv_ops.nms(boxes, scores, threshold, offset).equal(wanted)
-    groups, valid = torch.randint(5, (3000,)), torch.ones(1, 3000, dtype=torch.bool)
-    wanted = ops.batched_nms(boxes, scores, groups, dict(iou_threshold=threshold))[1]
-    assert grouped_nms(boxes[None], scores[None], groups, valid, threshold)[0].equal(wanted)
+    order, valid = scores.argsort(descending=True), torch.ones(1, 3000, dtype=torch.bool)
+    kept = suppress(boxes[None, order], valid, threshold)[0]
+    assert order[kept].equal(ops.nms(boxes, scores, threshold)[1])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -41,7 +41,7 @@ def test_roi_align_and_its_gradient(seed, size, ratio, monkeypatch):
         return output, torch.autograd.grad(output, features, grad)[0]
 
     wanted = with_gradient(ops.roi_align(features, rois, size, 0.25, ratio))
-    batched = roi_align(Pyramid.of([features]), rois, torch.zeros(200).long(), [4], size, ratio)
+    batched = roi_align(Pyramid([features]), rois, torch.zeros(200).long(), [4], size, ratio)
     monkeypatch.setitem(ops.RoIAlign.forward.__globals__, "ext_module", mmcv_ops)
     supplied = ops.roi_align(features, rois, size, 0.25, ratio)
     for output in (batched, supplied):

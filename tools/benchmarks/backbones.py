@@ -11,6 +11,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from torch import Tensor
 from mmvisreason.engine.precision import autocast
 from mmvisreason.files import write_json
 from mmvisreason.launch.device import keep_freed_memory, resolve_precision, select_device
+from mmvisreason.models.acceleration import accelerated
 from mmvisreason.models.backbones import AOGNet, Backbone, ResNet, RLAResNet
 from mmvisreason.text import format_table
 from tests.models.backbones import plain
@@ -55,7 +57,8 @@ class Side:
         optimizer = torch.optim.SGD(trainable, 1e-4, 0.9, fused=None if self.is_plain else True)
 
         def run(images: Tensor) -> None:
-            with torch.set_grad_enabled(training), autocast(device, self.precision):
+            fast = nullcontext() if self.is_plain else accelerated(net)
+            with torch.set_grad_enabled(training), autocast(device, self.precision), fast:
                 outputs = forward(images.contiguous(memory_format=layout))
             if training:
                 outputs[-1].mean((2, 3)).float().square().mean().backward()

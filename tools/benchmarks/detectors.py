@@ -50,10 +50,11 @@ def contests(device: torch.device, compiled: bool) -> dict[str, tuple[str, list[
     ]
     exact = Entry(f"mmdet R50, fp32{allocator}", "mmdet", env=env)
     amp = Entry(f"mmdet R50, --amp{allocator}", "mmdet", flags=("--amp",), env=env)
-    precisions = dict.fromkeys(["fp32", reduced])
+    full = "fp32" if on_cpu else "tf32"  # Stock leaves cuDNN's TF32 on.
+    precisions = dict.fromkeys([full, reduced])
     table = {
         "defaults": ("train", defaults),
-        "fp32": ("train", [exact, ours("r50", "fp32")]),
+        "fp32": ("train", [exact, ours("r50", full)]),
         "amp": ("train", [amp, ours("r50", reduced)]),
         "inference": (
             "test",

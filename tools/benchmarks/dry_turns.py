@@ -17,6 +17,7 @@ class DryTurns(Turns):
     """
 
     clock = staticmethod(time.process_time)
+    images_a_pass = 4
     _tape: Tape | None = None
 
     def _report(self) -> dict[str, float]:

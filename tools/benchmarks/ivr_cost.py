@@ -29,8 +29,10 @@ from mmvisreason.apis import init_model
 from mmvisreason.engine.precision import autocast
 from mmvisreason.knowledge import KnowledgeGraph, write_graph
 from mmvisreason.launch.device import keep_freed_memory, resolve_precision, select_device
+from mmvisreason.models.acceleration import accelerated
 from mmvisreason.models.ivr.reasoning import Reasoning
 from mmvisreason.models.ivr.regions import Regions
+from mmvisreason.models.rcnn.batch import Frames
 from mmvisreason.plan import TrainFlags, make_plan
 from mmvisreason.weights import read_checkpoint
 from tools.benchmarks.counters import count
@@ -83,7 +85,7 @@ class Rounds:
             self.inputs = torch.rand(regions, 2048), torch.randn(regions, classes)
 
     def ours(self) -> torch.Tensor:
-        regions = Regions([self.boxes], [_META])
+        regions = Regions([self.boxes], Frames.of([_META], self.boxes.device), _META["img_shape"])
         predictions = self.core(regions, self.crops, *self.inputs)
         losses = self.core.losses(
             regions, predictions, self.labels, torch.ones_like(regions.trust[0])
@@ -96,7 +98,11 @@ class Rounds:
         return literal_loss(logits, self.labels, self.core.beta)
 
     def step(self, loss: Callable[[], torch.Tensor], precision: str, training: bool) -> None:
-        with torch.set_grad_enabled(training), autocast(self.boxes.device, precision):
+        with (
+            torch.set_grad_enabled(training),
+            autocast(self.boxes.device, precision),
+            accelerated(self.core),
+        ):
             value = loss()
         if training:
             value.backward()
@@ -136,7 +142,7 @@ def _detector_step(name: str, root: Path, precision: str, device: torch.device) 
 
     def step() -> None:
         batches.append(batches.pop(0))
-        with autocast(device, precision):
+        with autocast(device, precision), accelerated(model):
             losses = model(**model.data_preprocessor(batches[-1], True), mode="loss")
         model.parse_losses(losses)[0].backward()
         optimizer.step()

@@ -107,15 +107,15 @@ def _change(gru: Any, x: Tensor, state: Tensor) -> Tensor:
     return update * (candidate.relu() - state)
 
 
-def _attention(layer: Any, x: Tensor) -> Tensor:
-    return _dense(layer, 8 * x / x.norm(dim=1, keepdim=True) if layer.bounded else x)
+def _attention(layer: Any, x: Tensor, bounded: bool = True) -> Tensor:
+    return _dense(layer, 8 * x / x.norm(dim=1, keepdim=True) if bounded else x)
 
 
 def _readout(readout: Any, x: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
     hidden = _dense(readout.first, x.movedim(1, -1).flatten(1)).relu()
     hidden = torch.cat([hidden, vectors], dim=1) if readout.own_width else hidden
     hidden = _dense(readout.second, hidden).relu()
-    return _dense(readout.logits, hidden), _attention(readout.attention, hidden)
+    return _dense(readout.logits, hidden), _attention(readout.attention, hidden, readout.bounded)
 
 
 def _context(local: Any, maps: Tensor) -> Tensor:

@@ -81,9 +81,11 @@ class Turns(Hook):
 
     priority = "LOWEST"
     clock = staticmethod(time.perf_counter)
+    images_a_pass = 1  # Where our test loop lets images share a pass, so many make a step.
 
     def __init__(self) -> None:
         self._gpu = torch.cuda.is_available()
+        self._batches = 1
         self._left: int | None = None
         self._stack = ExitStack()
 
@@ -116,8 +118,14 @@ class Turns(Hook):
         if not self._left:
             self._end_turn(self._report())
 
-    def _before_iter(self, runner: Any, **_: Any) -> None:
-        self.before_step()
+    def before_test(self, runner: Any) -> None:
+        if getattr(runner.test_loop, "batches_at_hand", 1) > 1:
+            self._batches = runner.test_loop.batches_at_hand = self.images_a_pass
 
-    def _after_iter(self, runner: Any, data_batch: Any, **_: Any) -> None:
-        self.after_step(len(data_batch["inputs"]))
+    def _before_iter(self, runner: Any, batch_idx: int, **_: Any) -> None:
+        if batch_idx % self._batches == 0:
+            self.before_step()
+
+    def _after_iter(self, runner: Any, batch_idx: int, data_batch: Any, **_: Any) -> None:
+        if (batch_idx + 1) % self._batches == 0:
+            self.after_step(len(data_batch["inputs"]) * self._batches)

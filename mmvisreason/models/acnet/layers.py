@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvisreason.models.backbones.attention import SE
-from mmvisreason.models.backbones.conv_norm import conv_norm
 
 REDUCTION = 16  # Of the hidden layers in the context block and the channel attention.
 POOLINGS: dict[str, Callable[..., Tensor]] = {"max": torch.amax, "mean": torch.mean}
@@ -55,6 +54,8 @@ class Router(nn.Module):
 class Transformer(nn.Module):
     """A 3×3 convolution, or a pyramid of dilated ones, and channel attention. Keeps the shape."""
 
+    folds = (("conv", "norm"),)
+
     def __init__(self, channels: int, aspp: bool, residual: bool) -> None:
         super().__init__()
         self.residual = residual
@@ -72,7 +73,7 @@ class Transformer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = torch.cat([conv(x) for conv in self.pyramid], 1) if self.pyramid else x
-        y = self.attention(conv_norm(y, self.conv, self.norm, relu=True))
+        y = self.attention(self.norm(self.conv(y)).relu_())
         return x + y if self.residual else y
 
 

@@ -12,7 +12,7 @@ class ECA(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         gate = self.conv(x.mean((2, 3)).unsqueeze(1)).sigmoid()
-        return x * gate.view(len(x), -1, 1, 1)
+        return x * gate[:, 0, :, None, None]
 
     def set_half_open(self) -> None:
         """Make every gate exactly ½, from where it can still learn."""
@@ -29,7 +29,7 @@ class SE(nn.Module):
         self.fc = nn.Sequential(squeeze, nn.ReLU(), excite)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.fc(x.mean((2, 3))).sigmoid().view(len(x), -1, 1, 1)
+        return x * self.fc(x.mean((2, 3))).sigmoid()[:, :, None, None]
 
     def set_half_open(self) -> None:
         """Make every gate exactly ½, from where it can still learn."""

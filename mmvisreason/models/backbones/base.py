@@ -30,6 +30,7 @@ class Backbone(BaseModule):
     """
 
     init_mode: Literal["fan_in", "fan_out"] = "fan_out"
+    folds: Sequence[tuple[str, str]] = ()  # See ``models.acceleration``.
     stem: Any  # Maps the images to the first stage's input.
     stage_widths: list[int]  # The channels of each stage's output.
 
@@ -136,11 +137,16 @@ class Backbone(BaseModule):
             return checkpoint(block, *inputs, use_reentrant=False)
         return block(*inputs)
 
+    def run_stage(self, stage: int, x: Tensor) -> Tensor:
+        """Map the input of ``stage`` to its output."""
+        for block in self.parts(stage):
+            x = self.run_block(block, x)
+        return x
+
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         x, outputs = self.stem(images), []
         for stage in range(self.out_indices[-1] + 1):
-            for block in self.parts(stage):
-                x = self.run_block(block, x)
+            x = self.run_stage(stage, x)
             if stage in self.out_indices:
                 outputs.append(x)
         return tuple(outputs)

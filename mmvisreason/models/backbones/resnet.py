@@ -1,4 +1,4 @@
-"""Bottleneck ResNets (arXiv 1512.03385), with torchvision's keys and frozen norms folded."""
+"""Bottleneck ResNets (arXiv 1512.03385), with torchvision's keys."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mmvisreason.models.backbones.attention import ECA, SE
 from mmvisreason.models.backbones.base import Backbone
-from mmvisreason.models.backbones.conv_norm import conv_norm
+from mmvisreason.models.backbones.layers import join, make_conv
 from mmvisreason.registry import MODELS
 
 STAGE_BLOCKS = {14: (1, 1, 1, 1), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -17,6 +17,8 @@ ECA_KERNELS = (5, 5, 5, 7)
 
 class Bottleneck(nn.Module):
     """A residual block. ``conv1`` reads ``side_channels`` more than the shortcut does."""
+
+    folds: Sequence[tuple[str, str]] = (("conv1", "bn1"), ("conv2", "bn2"), ("conv3", "bn3"))
 
     def __init__(
         self,
@@ -34,7 +36,7 @@ class Bottleneck(nn.Module):
     ) -> None:
         super().__init__()
         self.stride = stride
-        self.out_channels = out_channels
+        self.out_channels, self.side_channels = out_channels, side_channels
         self.conv1 = nn.Conv2d(in_channels + side_channels, width, 1, bias=False)
         self.bn1 = make_norm(width)
         self.conv2 = nn.Conv2d(width, width, 3, stride, dilation, dilation, groups, bias=False)
@@ -45,7 +47,7 @@ class Bottleneck(nn.Module):
         self.eca = ECA(eca_kernel) if eca_kernel else None
         self.downsample: Any = None
         if stride != 1 or in_channels != out_channels:
-            projection = nn.Conv2d(in_channels, out_channels, 1, stride, bias=False)
+            projection = make_conv(in_channels, out_channels, 1, stride)
             self.downsample = nn.Sequential(projection, make_norm(out_channels))
 
     @property
@@ -53,23 +55,18 @@ class Bottleneck(nn.Module):
         """The attention layers on the branch, in order."""
         return [gate for gate in (self.se, self.eca) if gate is not None]
 
-    def branch(self, x: Tensor, side: Tensor | None, shortcut: Tensor | None = None) -> Tensor:
-        """Return the branch or, given the ``shortcut``, the block's output."""
-        y = conv_norm(x, self.conv1, self.bn1, side=side, relu=True)
-        y = conv_norm(y, self.conv2, self.bn2, relu=True)
-        if not self.gates:
-            return conv_norm(y, self.conv3, self.bn3, residual=shortcut, relu=shortcut is not None)
-        y = conv_norm(y, self.conv3, self.bn3)
+    def paths(self, x: Tensor, side: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the branch, and ``x`` in its shape. None stands for a ``side`` of zeros."""
+        y = self.bn1(self.conv1(join(x, side, self.side_channels))).relu_()
+        y = self.bn2(self.conv2(y)).relu_()
+        y = self.bn3(self.conv3(y))
         for gate in self.gates:
             y = gate(y)
-        return y if shortcut is None else y.add_(shortcut).relu_()
-
-    def shortcut(self, x: Tensor) -> Tensor:
-        """Return ``x`` in the shape of the branch."""
-        return x if self.downsample is None else conv_norm(x, *self.downsample)
+        return y, x if self.downsample is None else self.downsample(x)
 
     def forward(self, x: Tensor, side: Tensor | None = None) -> Tensor:
-        return self.branch(x, side, self.shortcut(x))
+        branch, shortcut = self.paths(x, side)
+        return (branch + shortcut).relu_()
 
 
 class BottleneckNet(Backbone):
@@ -88,6 +85,7 @@ class BottleneckNet(Backbone):
     """
 
     block_type = Bottleneck
+    folds = (("conv1", "bn1"),)
 
     def __init__(
         self,
@@ -153,7 +151,7 @@ class BottleneckNet(Backbone):
     def stem(self, images: Tensor) -> Tensor:
         """Map (N, 3, H, W) to (N, base_channels, ⌈H/4⌉, ⌈W/4⌉)."""
         # ReLU commutes with the maximum, and has a quarter of the work after it.
-        return F.max_pool2d(conv_norm(images, self.conv1, self.bn1), 3, 2, 1).relu_()
+        return F.max_pool2d(self.bn1(self.conv1(images)), 3, 2, 1).relu_()
 
 
 @MODELS.register_module()

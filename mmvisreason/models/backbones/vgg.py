@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from mmvisreason.models.backbones.base import Backbone
 from mmvisreason.registry import MODELS
@@ -35,13 +35,18 @@ class VGG(Backbone):
         self.stage_widths = [base_channels * factor for factor in (2, 4, 8, 8)]
         self.finish()
 
-    def _group(self, stage: int) -> nn.Module:
-        return self.features[self._starts[stage + 1] : self._starts[stage + 2]]
-
     def parts(self, stage: int) -> Iterable[nn.Module]:
-        return [self._group(stage)]
+        return list(self.features)[self._starts[stage + 1] : self._starts[stage + 2]]
 
-    @property
-    def stem(self) -> nn.Module:
-        """Maps (N, 3, H, W) to (N, base_channels, H, W)."""
-        return self._group(-1)
+    def _run_layers(self, stage: int, x: Tensor) -> Tensor:
+        for layer in self.parts(stage):
+            x = layer(x)
+        return x
+
+    def stem(self, images: Tensor) -> Tensor:
+        """Map (N, 3, H, W) to (N, base_channels, H, W)."""
+        return self._run_layers(-1, images)
+
+    def run_stage(self, stage: int, x: Tensor) -> Tensor:
+        """Run the stage as one block, since its ReLUs work in place."""
+        return self.run_block(self._run_layers, stage, x)

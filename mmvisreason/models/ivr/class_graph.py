@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mmvisreason.datasets.layouts import read_annotations
 from mmvisreason.errors import InputError
 from mmvisreason.knowledge import KnowledgeGraph, build_graph, read_graph
-from mmvisreason.ops.sparse_product import by_bag, sparse_product
+from mmvisreason.ops.sparse_product import SparseMatrix
 
 GRAPH_BUFFERS = dict(
     edges=torch.int64, weights=torch.float32, names=torch.uint8, vectors=torch.float32
@@ -95,18 +95,21 @@ class ClassGraph(nn.Module):
         """The names of the types."""
         return [bytes(row).rstrip(b"\0").decode() for row in self.names.tolist()]
 
-    def _product(self, table: Tensor, to: int, source: int) -> Tensor:
+    def matrix(self, to: int, source: int) -> SparseMatrix:
+        """Return the edges as a (C × T, C) matrix, from one column of `edges` to another."""
         edges = self.edges.int()
         bags = edges[:, to] * self.types + edges[:, 0]
-        matrix = by_bag(bags, edges[:, source], self.weights, self.classes * self.types)
-        return sparse_product(table, *matrix).unflatten(0, (self.classes, self.types))
+        return SparseMatrix.of(bags, edges[:, source], self.weights, self.classes * self.types)
 
-    def receive(self, values: Tensor) -> Tensor:
-        """Map (B, C, D) values to the (B, C, T, D) sums that each class receives by each type."""
-        sums = self._product(values.transpose(0, 1).flatten(1), to=1, source=2)
-        return sums.unflatten(2, (len(values), -1)).permute(2, 0, 1, 3)
 
-    def reach(self, shares: Tensor) -> Tensor:
-        """Map (B, N, C) shares in the classes to the (B, N, T, C) shares in their senders."""
-        sums = self._product(shares.flatten(0, 1).T, to=2, source=1)
-        return sums.permute(2, 1, 0).unflatten(0, shares.shape[:2]).contiguous()
+def receive(to_receivers: SparseMatrix, values: Tensor) -> Tensor:
+    """Map (B, C, D) values to the (B, C, T, D) sums that each class receives by each type."""
+    images, classes, width = values.shape
+    sums = to_receivers.times(values.transpose(0, 1).flatten(1))
+    return sums.view(classes, -1, images, width).permute(2, 0, 1, 3)
+
+
+def reach(to_senders: SparseMatrix, shares: Tensor) -> Tensor:
+    """Map (B, N, C) shares in the classes to the (B, N, T, C) shares in their senders."""
+    sums = to_senders.times(shares.flatten(0, 1).T)
+    return sums.view(shares.shape[2], -1, *shares.shape[:2]).permute(2, 3, 1, 0).contiguous()

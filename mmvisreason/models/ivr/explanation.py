@@ -10,7 +10,6 @@ from torch import Tensor
 
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning
 from mmvisreason.models.ivr.regions import EDGE_TYPES, Regions
-from mmvisreason.models.rcnn.detections import to_original
 from mmvisreason.visualization.figures import BLUE, GREY, ORANGE, Sheet, heat
 from mmvisreason.visualization.lettering import legible, lettering
 from mmvisreason.visualization.painting import Painting, colour
@@ -68,18 +67,20 @@ def explain(
     """Split the `predictions` for the writers by image."""
     probabilities = predictions.probabilities()
     explanations = []
-    for image, meta in enumerate(regions.metas):
+    for image, size in enumerate(regions.frames.size.int().tolist()):
         rows = (regions.image[: regions.writers] == image).nonzero()[:, 0]
+        if regions.present is not None:
+            rows = rows[regions.present[image]]
         memory = edges = None
         if reasoning and predictions.memories:
-            height, width = (-(-n // reasoning.local_module.stride) for n in meta["img_shape"][:2])
+            width, height = (-(-side // reasoning.local_module.stride) for side in size)
             states = torch.stack([state[image, :height, :width] for state in predictions.memories])
             memory = (states[1:] - states[0]).float().norm(dim=3).cpu()
         if predictions.edges is not None:
             edges = predictions.edges[image, : len(rows), : len(rows)].cpu()
         explanations.append(
             Explanation(
-                to_original(regions.boxes[rows], meta).cpu(),
+                (regions.boxes[rows] / regions.frames.scale[image].repeat(2)).cpu(),
                 list(predictions.stages),
                 probabilities[rows].cpu(),
                 predictions.attention[rows].cpu(),

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmvisreason.models.ivr.class_graph import ClassGraph, load_graph
-from mmvisreason.models.ivr.layers import Dense, Fusion, GatedChange, Readout
+from mmvisreason.models.ivr.class_graph import ClassGraph, load_graph, reach, receive
+from mmvisreason.models.ivr.layers import Fusion, GatedChange, Readout, dense
 from mmvisreason.models.ivr.regions import EDGE_TYPES, Regions, region_edges
 
 
@@ -17,11 +17,11 @@ class _SemanticPath(nn.Module):
 
     def __init__(self, channels: int, graph: ClassGraph) -> None:
         super().__init__()
-        self.to_classes = Dense(channels, channels, bias=False)
+        self.to_classes = dense(channels, channels, bias=False)
         # The class vectors have unit length, so He's rule would shrink them by their width.
-        self.of_vectors = Dense(graph.class_vectors.shape[1], channels, bias=False, std=1)
-        self.along_edges = Dense(graph.types * channels, channels, bias=False)
-        self.to_regions = Dense(channels, channels, bias=False)
+        self.of_vectors = dense(graph.class_vectors.shape[1], channels, bias=False, std=1)
+        self.along_edges = dense(graph.types * channels, channels, bias=False)
+        self.to_regions = dense(channels, channels, bias=False)
 
 
 class GlobalModule(nn.Module):
@@ -59,13 +59,13 @@ class GlobalModule(nn.Module):
         super().__init__()
         self.layers, self.bandwidth, self.memory = layers, bandwidth, memory
         # With the local module's small first weights, the class vectors would drown the regions.
-        self.fusion = Fusion(Dense, features, fed, channels, std=None)
+        self.fusion = Fusion(dense, features, fed, channels, std=None)
         if memory:
             self.start = nn.Parameter(torch.zeros(channels))
-            self.change = GatedChange(Dense, channels, std=None)
+            self.change = GatedChange(dense, channels, std=None)
         width = len(EDGE_TYPES) * channels
         self.spatial = nn.ModuleList(
-            Dense(channels, width, bias=False, std=(2 / width) ** 0.5)
+            dense(channels, width, bias=False, std=(2 / width) ** 0.5)
             for _ in range(layers * spatial)
         )
         self.semantic: Any = nn.ModuleList()
@@ -92,6 +92,12 @@ class GlobalRounds:
         self.priors = [path.of_vectors(module.graph.class_vectors) for path in module.semantic]
         if module.memory:
             self.state = module.start.expand(len(vectors), -1)
+        if len(module.semantic):
+            # Of the two orders of one product, take that with fewer multiplications.
+            graph, slots, width = module.graph, regions.slots, self.seen.shape[1]
+            types, classes = graph.types, graph.classes
+            self.few_regions = slots * types * (classes + width) < classes * (types * width + slots)
+            self.matrix = graph.matrix(2, 1) if self.few_regions else graph.matrix(1, 2)
 
     def _semantic(self, previous: Tensor) -> Callable[[int, Tensor], Tensor]:
         """Return the path of a layer, from (B, K, D) to (B, N, D), under these (R, C) logits."""
@@ -99,19 +105,18 @@ class GlobalRounds:
         shares = self.regions.pad(previous.softmax(1)[:, : graph.classes])
         # Capped, not normalised: an absent class must stay without a feature.
         pooling = shares[:, : self.regions.writer_slots].mT
+        if self.regions.present is not None:
+            pooling = pooling * self.regions.present[:, None]
         pooling = pooling / pooling.sum(2, keepdim=True).clamp(min=1)
-        # Of the two orders of one product, take that with fewer multiplications.
-        types, classes, width = graph.types, graph.classes, self.seen.shape[1]
-        few_regions = slots * types * (classes + width) < classes * (types * width + slots)
-        reach = graph.reach(shares).flatten(1, 2) if few_regions else None
+        reached = reach(self.matrix, shares).flatten(1, 2) if self.few_regions else None
 
         def run(layer: int, senders: Tensor) -> Tensor:
             path = self.module.semantic[layer]
             nodes = (pooling @ path.to_classes(senders) + self.priors[layer]).relu_()
-            if reach is None:
-                heard = shares @ path.along_edges(graph.receive(nodes).flatten(2))
+            if reached is None:
+                heard = shares @ path.along_edges(receive(self.matrix, nodes).flatten(2))
             else:
-                heard = path.along_edges((reach @ nodes).view(len(nodes), slots, -1))
+                heard = path.along_edges((reached @ nodes).view(len(nodes), slots, -1))
             return path.to_regions(heard).relu()
 
         return run

@@ -1,51 +1,36 @@
 """The layers that both modules are made of. Channels are always the last dimension."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmvisreason.ops.linear import linear
-from mmvisreason.ops.winograd import conv3x3
-
 SMALL = 0.01  # The authors' standard deviation wherever they do not follow He.
 _LENGTH = 8  # Of the rows that a bounded attention reads.
 
 
-def _initialise(layer: Any, std: float | None) -> None:
+def _initialised(layer: Any, std: float | None) -> Any:
     nn.init.normal_(layer.weight, std=(2 / layer.weight[0].numel()) ** 0.5 if std is None else std)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
+    return layer
 
 
-class Dense(nn.Linear):
-    """Maps (..., I) to (..., O). Weights start normal with `std`, or else by He's fan-in rule."""
-
-    def __init__(self, inputs: int, outputs: int, bias: bool = True, std: float | None = None):
-        self.std = std
-        super().__init__(inputs, outputs, bias)
-
-    def reset_parameters(self) -> None:
-        _initialise(self, self.std)
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = linear(x.reshape(-1, self.in_features), self.weight, self.bias)
-        return rows.reshape(*x.shape[:-1], self.out_features)
+def dense(inputs: int, outputs: int, bias: bool = True, std: float | None = None) -> nn.Linear:
+    """Build a linear layer whose weights start normal with `std`, or else by He's fan-in rule."""
+    return _initialised(nn.Linear(inputs, outputs, bias), std)
 
 
-class Conv(nn.Conv2d):
-    """A 3×3 convolution from (N, H, W, I) to (N, H, W, O), with the arguments of `Dense`."""
+def conv(inputs: int, outputs: int, bias: bool = True, std: float | None = None) -> nn.Conv2d:
+    """Build a 3×3 convolution, with the arguments of `dense`."""
+    return _initialised(nn.Conv2d(inputs, outputs, 3, padding=1, bias=bias), std)
 
-    def __init__(self, inputs: int, outputs: int, bias: bool = True, std: float | None = None):
-        self.std = std
-        super().__init__(inputs, outputs, 3, padding=1, bias=bias)
 
-    def reset_parameters(self) -> None:
-        _initialise(self, self.std)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return conv3x3(x.permute(0, 3, 1, 2), self.weight, self.bias).permute(0, 2, 3, 1)
+def run(layer: nn.Module, x: Tensor) -> Tensor:
+    """Map (R, I) `x` by a linear layer, or (N, H, W, I) `x` by a convolution."""
+    return layer(x) if x.ndim == 2 else layer(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class Fusion(nn.Module):
@@ -53,27 +38,27 @@ class Fusion(nn.Module):
 
     def __init__(
         self,
-        layer: type[Dense | Conv],
+        layer: Callable[..., nn.Module],
         features: int,
         logits: int,
         channels: int,
         std: float | None,
     ) -> None:
         super().__init__()
-        self.features = Dense(features, channels, std=std)
-        self.logits = Dense(logits, channels, bias=False, std=SMALL)
+        self.features = dense(features, channels, std=std)
+        self.logits = dense(logits, channels, bias=False, std=SMALL)
         self.mix = layer(channels, channels)
 
     def forward(self, seen: Tensor, logits: Tensor) -> Tensor:
         """Fuse (R, ..., D) `seen`, which `features` gives once for all rounds, with (R, Z)."""
         said = self.logits(logits)[:, *[None] * (seen.ndim - 2)]
-        return self.mix((seen + said).relu_()).relu()
+        return run(self.mix, (seen + said).relu_()).relu()
 
 
 class GatedChange(nn.Module):
     """The authors' GRU, whose gates have one channel and whose candidate is a ReLU."""
 
-    def __init__(self, layer: type[Dense | Conv], channels: int, std: float | None) -> None:
+    def __init__(self, layer: Callable[..., nn.Module], channels: int, std: float | None) -> None:
         super().__init__()
         self.from_input = layer(channels, channels + 2, std=std)  # Candidate, reset, update.
         self.gates = layer(channels, 2, bias=False, std=SMALL)
@@ -81,24 +66,23 @@ class GatedChange(nn.Module):
 
     def forward(self, x: Tensor, state: Tensor) -> Tensor:
         """Return what to add to the `state`. Both are (R, ..., D)."""
-        candidate, gates = self.from_input(x).split([state.shape[-1], 2], dim=-1)
-        reset, update = (gates + self.gates(state)).sigmoid().chunk(2, dim=-1)
-        return update * ((candidate + self.candidate(reset * state)).relu_() - state)
+        candidate, gates = run(self.from_input, x).split([state.shape[-1], 2], dim=-1)
+        reset, update = (gates + run(self.gates, state)).sigmoid().chunk(2, dim=-1)
+        return update * ((candidate + run(self.candidate, reset * state)).relu_() - state)
 
 
-class Attention(Dense):
-    """Maps (R, I) to (R, 1) attention logits, from each row's direction alone if `bounded`.
+def attention_layer(inputs: int) -> nn.Linear:
+    """Build the layer that maps (R, I) to (R, 1) attention logits."""
+    return dense(inputs, 1, bias=False, std=SMALL)
+
+
+def direction(x: Tensor) -> Tensor:
+    """Scale the rows of (..., I) `x` to one length, as the input of a bounded attention.
 
     Unbounded, a module's features can grow before it is of use. The softmax then saturates on the
     baseline, and no gradient brings the module back.
     """
-
-    def __init__(self, inputs: int, bounded: bool) -> None:
-        super().__init__(inputs, 1, bias=False, std=SMALL)
-        self.bounded = bounded
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(_LENGTH * F.normalize(x, eps=1e-3) if self.bounded else x)
+    return _LENGTH * F.normalize(x, dim=-1, eps=1e-3)
 
 
 class Readout(nn.Module):
@@ -107,20 +91,24 @@ class Readout(nn.Module):
     Args:
         own_width: If above 0, the second layer also sees each region's vector of that width, and
             the logits start at zero, to be added to the baseline's.
-        bounded: See `Attention`.
+        bounded: Whether the attention reads only the `direction` of its input.
     """
 
     def __init__(self, inputs: int, width: int, logits: int, own_width: int, bounded: bool) -> None:
         super().__init__()
-        self.own_width = own_width
-        self.first = Dense(inputs, width)
-        self.second = Dense(width + own_width, width)
-        self.logits = Dense(width, logits, std=0 if own_width else SMALL)
-        self.attention = Attention(width, bounded)
+        self.own_width, self.bounded = own_width, bounded
+        self.first = dense(inputs, width)
+        self.second = dense(width + own_width, width)
+        self.logits = dense(width, logits, std=0 if own_width else SMALL)
+        self.attention = attention_layer(width)
 
     def forward(self, x: Tensor, vectors: Tensor) -> Tensor:
-        """Map (R, ...) to the (R, width) input of `logits` and `attention`."""
+        """Map (R, ...) to the (R, width) input of `logits` and `attend`."""
         hidden = self.first(x.flatten(1)).relu()
         if self.own_width:
             hidden = torch.cat([hidden, vectors], dim=1)
         return self.second(hidden).relu()
+
+    def attend(self, hidden: Tensor) -> Tensor:
+        """Map (..., width) `hidden` to (..., 1) attention logits."""
+        return self.attention(direction(hidden) if self.bounded else hidden)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from mmvisreason.models.ivr.layers import SMALL, Conv, Fusion, GatedChange, Readout
+from mmvisreason.models.ivr.layers import SMALL, Fusion, GatedChange, Readout, conv, run
 from mmvisreason.models.ivr.regions import Grid, Regions
 from mmvisreason.ops.crop_paste import PATCH, hat
 
@@ -41,11 +41,11 @@ class LocalModule(nn.Module):
     ) -> None:
         super().__init__()
         self.stride, self.memory, self.clamp, self.widen = stride, memory, clamp, widen
-        self.fusion = Fusion(Conv, features, fed, channels, SMALL)
+        self.fusion = Fusion(conv, features, fed, channels, SMALL)
         if memory:
             self.start = nn.Parameter(torch.zeros(_START_SIDE, _START_SIDE, channels))
-            self.change = GatedChange(Conv, channels, SMALL)
-        self.context = nn.ModuleList(Conv(channels, channels) for _ in range(3 * context))
+            self.change = GatedChange(conv, channels, SMALL)
+        self.context = nn.ModuleList(conv(channels, channels) for _ in range(3 * context))
         self.as_published = memory and not own_width
         widths = PATCH * PATCH * channels, hidden, logits, own_width
         self.readout = Readout(*widths, bounded=not self.as_published)
@@ -54,9 +54,9 @@ class LocalModule(nn.Module):
         """Spread context over (N, H, W, D) maps, which are zero outside the mask `own`."""
         if not self.context:
             return maps
-        y = x = self.context[0](maps)
+        y = x = run(self.context[0], maps)
         for layer in self.context[1:]:
-            x = layer(x.relu() if own is None else x.relu() * own)
+            x = run(layer, x.relu() if own is None else x.relu() * own)
         return y + x
 
     def first_state(self, grid: Grid) -> Tensor:
@@ -94,7 +94,6 @@ class LocalRounds:
         if module.memory:
             self.grid = grid = Grid(regions, module.stride)
             self.crop, self.paste = grid.crop(module.clamp), grid.paste(module.widen)
-            self.crop_writers = grid.crop(module.clamp, regions.writers)
             self.states.append(module.first_state(grid))
 
     def read(self) -> Tensor:
@@ -108,6 +107,6 @@ class LocalRounds:
         x = module.fusion(self.seen, fed[: len(self.seen)])
         if not module.memory:
             return module.readout(module.convolve(x, None), self.vectors)
-        change = module.change(x, self.crop_writers(self.states[-1]))
+        change = module.change(x, self.crop(self.states[-1], self.regions.writers))
         self.states.append(self.states[-1] + self.paste(self.regions.pad_writers(change)))
         return self.read()

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.global_module import GlobalModule, GlobalRounds
-from mmvisreason.models.ivr.layers import Attention
+from mmvisreason.models.ivr.layers import attention_layer, direction
 from mmvisreason.models.ivr.local import LocalModule, LocalRounds
 from mmvisreason.models.ivr.regions import Regions
 
@@ -51,10 +51,11 @@ def is_on(name: str, settings: object) -> bool:
 
 
 def mean_by_image(regions: Regions, losses: Tensor, weights: Tensor) -> Tensor:
-    """Average (R,) `losses` by `weights` in each image, then over the images with any weight."""
-    sums, totals = regions.pad(torch.stack([losses * weights, weights], dim=1)).sum(1).unbind(1)
+    """Average (R, ...) `losses` by `weights` in each image, then over those with any weight."""
+    totals = regions.pad(weights).sum(1)
     counted = totals > 0
-    return (sums / torch.where(counted, totals, 1)).sum() / counted.sum().clamp(min=1)
+    divisors = torch.where(counted, totals, 1) * counted.sum(0).clamp(min=1)
+    return (losses * (weights / divisors[regions.image])).sum(0)
 
 
 class Reasoning(nn.Module):
@@ -107,7 +108,7 @@ class Reasoning(nn.Module):
             self.global_module = GlobalModule(vector_width, *widths, classes, **global_module)
         # The authors read the baseline's attention from the unwritten memory, at a read's cost.
         reads_start = self.local_module is not None and self.local_module.as_published
-        self.first_attention = None if reads_start else Attention(vector_width, bounded=True)
+        self.first_attention = None if reads_start else attention_layer(vector_width)
 
     def forward(
         self, regions: Regions, crops: Tensor, vectors: Tensor, baseline: Tensor
@@ -125,11 +126,12 @@ class Reasoning(nn.Module):
         if self.global_module:
             running["global"] = GlobalRounds(self.global_module, regions, vectors)
         if self.first_attention is None:
-            attention = [self.local_module.readout.attention(running["local"].read())]
+            attention = [self.local_module.readout.attend(running["local"].read())]
         else:
-            attention = [self.first_attention(vectors)]
+            attention = [self.first_attention(direction(vectors))]
 
         logits, latest = {"baseline": baseline}, dict.fromkeys(running, first)
+        readouts: dict[str, list[Tensor]] = {name: [] for name in running}
         for number in range(1, self.rounds + 1):
             both = torch.cat(list(latest.values()), dim=1)
             for name, run in running.items():
@@ -137,11 +139,16 @@ class Reasoning(nn.Module):
                 own = run.module.readout.logits(hidden).to(first.dtype)
                 logits[f"{name}_{number}"] = own = first + own if self.residual else own
                 latest[name] = own.detach()
-                attention.append(run.module.readout.attention(hidden))
+                readouts[name].append(hidden)
 
+        by_module = [
+            running[name].module.readout.attend(torch.stack(own, 1))
+            for name, own in readouts.items()
+        ]
+        attention.append(torch.cat(by_module, dim=2).flatten(1))
         shares = torch.cat(attention, dim=1).to(first.dtype).softmax(1)
         # Mixed as differences, so that predictions which all agree come out unrounded.
-        changes = torch.stack([own.detach() - first for own in logits.values()], dim=1)
+        changes = torch.stack([own.detach() for own in logits.values()], dim=1) - first[:, None]
         final = first + (shares[..., None] * changes).sum(1)
         memories = running["local"].states if self.local_module else []
         edges = running["global"].edges if self.global_module else None
@@ -151,18 +158,19 @@ class Reasoning(nn.Module):
         self, regions: Regions, predictions: Predictions, labels: Tensor, weights: Tensor
     ) -> dict[str, Tensor]:
         """Return each module's loss and the mix's, for (R,) `labels` with these `weights`."""
-        errors = {
-            name: F.cross_entropy(logits, labels, reduction="none")
-            for name, logits in predictions.stages.items()
-        }
-        losses = {"loss_final": mean_by_image(regions, errors["final"], weights)}
-        for name in ("local", "global"):
-            if f"{name}_1" in errors:
-                own = [errors[f"{name}_{number + 1}"] for number in range(self.rounds)]
-                doubts = (1 - (-error.detach()).exp() for error in [errors["baseline"], *own])
-                terms = [
-                    mean_by_image(regions, error, weights * doubt.clamp(min=self.beta))
-                    for error, doubt in zip(own, doubts, strict=False)
-                ]
-                losses[f"loss_{name}"] = torch.stack(terms).mean()
-        return losses
+        names = list(predictions.stages)
+        logits = torch.stack(list(predictions.stages.values()), dim=1)
+        wanted = labels[:, None].expand(-1, len(names))
+        errors = F.cross_entropy(logits.flatten(0, 1), wanted.flatten(), reduction="none")
+        errors = errors.view_as(wanted)
+        # The stages are the baseline, then the modules in turn for each round, then the mix. A
+        # module's loss weighs a region by how wrong its own prediction before was.
+        modules = (len(names) - 2) // self.rounds
+        doubts = (1 - (-errors.detach()).exp()).clamp(min=self.beta)
+        before = [doubts[:, :1].expand(-1, modules), doubts[:, 1 : -1 - modules]]
+        shares = F.pad(torch.cat(before, dim=1), (0, 1), value=1) * weights[:, None]
+        rounds, final = mean_by_image(regions, errors[:, 1:], shares).split([len(names) - 2, 1])
+        by_module = zip(
+            names[1 : 1 + modules], rounds.view(-1, modules).mean(0).unbind(), strict=True
+        )
+        return {"loss_final": final[0]} | {f"loss_{name[:-2]}": loss for name, loss in by_module}

@@ -18,10 +18,11 @@ from torch.nn import functional as F
 from mmvisreason.errors import InputError
 from mmvisreason.models.ivr.explanation import Explanation, explain
 from mmvisreason.models.ivr.graph_choice import choose_graph
-from mmvisreason.models.ivr.layers import SMALL, Dense
+from mmvisreason.models.ivr.layers import SMALL, dense
 from mmvisreason.models.ivr.missing import MissingRegions
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on, mean_by_image
 from mmvisreason.models.ivr.regions import Grid, Regions
+from mmvisreason.models.rcnn.batch import Frames
 from mmvisreason.models.rcnn.detections import to_original
 from mmvisreason.problems import fault
 from mmvisreason.registry import MODELS
@@ -69,7 +70,7 @@ class RegionClassifier(BaseDetector):
         self.stride = 4 * math.prod(self.backbone.strides[: stages - 1])
         convolutions = [m for m in self.stages[-1][-1].modules() if isinstance(m, nn.Conv2d)]
         crop_channels, width = self.stages[-1][0].conv1.in_channels, convolutions[-1].out_channels
-        self.fc_cls = Dense(width, num_classes, std=SMALL)
+        self.fc_cls = dense(width, num_classes, std=SMALL)
         self.reasoning: Any = None
         if is_on("reasoning", reasoning):
             self.reasoning = Reasoning(crop_channels, width, num_classes, False, **reasoning)
@@ -118,7 +119,8 @@ class RegionClassifier(BaseDetector):
     def _run(
         self, images: Tensor, samples: SampleList, boxes: list[Tensor]
     ) -> tuple[Regions, Predictions]:
-        regions = Regions(boxes, [sample.metainfo for sample in samples])
+        frames = Frames.of([sample.metainfo for sample in samples], images.device)
+        regions = Regions(boxes, frames, images.shape[2:])
         crops, vectors, logits = self.baseline(images, regions)
         if self.reasoning:
             return regions, self.reasoning(regions, crops, vectors, logits)

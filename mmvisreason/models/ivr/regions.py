@@ -1,12 +1,12 @@
 """The regions of a batch, the grid that lies over their images, and the edges between them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mmvisreason.models.rcnn.batch import Frames
 from mmvisreason.ops import transfer
 from mmvisreason.ops.boxes import iou
 from mmvisreason.ops.crop_paste import Crop, Paste
@@ -14,14 +14,18 @@ from mmvisreason.ops.crop_paste import Crop, Paste
 EDGE_TYPES = ("left", "right", "above", "below", "overlap")
 
 
-def _places(lengths: Sequence[int]) -> tuple[np.ndarray, ...]:
-    """Return the image of each row, and its place in that image."""
-    return np.nonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+def _slots(lengths: Sequence[int], first: int, pitch: int, device: torch.device) -> Tensor:
+    """Number each image's rows from `first` on, where an image has `pitch` slots."""
+    if len(set(lengths)) == 1:  # Nothing to upload, so this can be compiled.
+        every = torch.arange(len(lengths) * pitch, device=device).view(-1, pitch)
+        return every[:, first : first + lengths[0]].flatten()
+    image, place = np.nonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+    return transfer.upload(image * pitch + place + first, device)
 
 
 def _spread(rows: Tensor, slots: Tensor, shape: tuple[int, int]) -> Tensor:
     blank = rows.new_zeros(shape[0] * shape[1], *rows.shape[1:])
-    return blank.index_copy(0, slots, rows).unflatten(0, shape)
+    return blank.index_copy_(0, slots, rows).unflatten(0, shape)
 
 
 class Regions:
@@ -32,9 +36,10 @@ class Regions:
 
     Args:
         writers: Each image's (n, 4) boxes that write the memory and send messages, in pixels.
-        metas: Each image's `img_shape`, and `scale_factor` if it was resized.
+        canvas: A height and a width in pixels that no image exceeds.
         readers: Each image's further boxes.
         trust: (W,) weight of each writer; 1 by default.
+        present: (B, K) mask of the writers that are no filling, if some are. Those have no trust.
 
     Attributes:
         boxes: (R, 4).
@@ -45,34 +50,34 @@ class Regions:
     def __init__(
         self,
         writers: Sequence[Tensor],
-        metas: Sequence[dict[str, Any]],
+        frames: Frames,
+        canvas: Sequence[int],
         readers: Sequence[Tensor] = (),
         trust: Tensor | None = None,
+        present: Tensor | None = None,
     ) -> None:
         self.boxes = torch.cat([*writers, *readers]).detach()
-        self.metas, self.has_readers = metas, bool(readers)
-        image, place = _places([len(own) for own in writers])
-        self.writers, self.writer_slots = len(image), int(place.max(initial=0)) + 1
-        self._writer_index = self.upload(image * self.writer_slots + place)
-        if readers:
-            more_image, more_place = _places([len(own) for own in readers])
-            image = np.concatenate([image, more_image])
-            place = np.concatenate([place, more_place + self.writer_slots])
-        self.slots = int(place.max(initial=0)) + 1
-        self.image, self._index = self.upload(image), self.upload(image * self.slots + place)
+        self.frames, self.canvas, self.present = frames, canvas, present
+        self.images, self.has_readers, device = len(writers), len(readers) > 0, self.boxes.device
+        writing, reading = ([len(own) for own in part] for part in (writers, readers))
+        self.writers, self.writer_slots = sum(writing), max([1, *writing])
+        self.slots = self.writer_slots + max([0, *reading])
+        self._index = self._writer_index = _slots(writing, 0, self.writer_slots, device)
+        if self.has_readers:
+            parts = (writing, 0), (reading, self.writer_slots)
+            self._index = torch.cat([_slots(*part, self.slots, device) for part in parts])
+        self.image = self._index // self.slots
         self.trust = self.pad_writers(self.boxes.new_ones(self.writers) if trust is None else trust)
-
-    def upload(self, values: Any, dtype: torch.dtype | None = None) -> Tensor:
-        """Copy numbers to the regions' device."""
-        return transfer.upload(values, self.boxes.device, dtype)
 
     def pad(self, rows: Tensor) -> Tensor:
         """Map (R, ...) to (B, N, ...), with zeros in unfilled slots."""
-        return _spread(rows, self._index, (len(self.metas), self.slots))
+        return _spread(rows, self._index, (self.images, self.slots))
 
     def pad_writers(self, rows: Tensor) -> Tensor:
         """Map (W, ...) to (B, K, ...)."""
-        return _spread(rows, self._writer_index, (len(self.metas), self.writer_slots))
+        if self.writers == self.images * self.writer_slots:
+            return rows.unflatten(0, (self.images, -1))
+        return _spread(rows, self._writer_index, (self.images, self.writer_slots))
 
     def unpad(self, padded: Tensor) -> Tensor:
         """Undo `pad`."""
@@ -83,36 +88,35 @@ class Grid:
     """Cells of `stride` pixels. Each image has its own number of them, whatever its batch mates.
 
     Args:
-        shape: The (H, W) of the maps; by default just enough for every image.
+        shape: The (H, W) of the maps; by default enough for the canvas.
 
     Attributes:
         extents: (B, 2) each image's width and height in cells.
-        own: (B, H, W, 1) mask of each image's cells, or None if all fill the map.
+        own: (B, H, W, 1) mask of each image's cells.
     """
 
     def __init__(self, regions: Regions, stride: int, shape: Sequence[int] | None = None) -> None:
-        self._regions, dtype = regions, regions.boxes.dtype
-        sizes = [tuple(-(-side // stride) for side in m["img_shape"][:2]) for m in regions.metas]
-        height, width = shape or map(max, zip(*sizes, strict=True))
+        self._regions, frames = regions, regions.frames
+        height, width = shape or [-(-side // stride) for side in regions.canvas]
         self.shape = (height, width)
-        self.extents = regions.upload([size[::-1] for size in sizes], dtype)
-        self.own: Tensor | None = None
-        if set(sizes) != {self.shape}:
-            self.own = (self.inside(1)[:, :, None] & self.inside(0)[:, None])[..., None]
+        self.extents = ((frames.size + (stride - 1)) // stride).to(regions.boxes.dtype)
+        self._inside = [
+            torch.arange(length, device=self.extents.device) < self.extents[:, axis, None]
+            for axis, length in enumerate((width, height))
+        ]
+        self.own = (self.inside(1)[:, :, None] & self.inside(0)[:, None])[..., None]
         # The authors' boxes end on their last pixel, and mmdet's one pixel of the file later.
-        pixel = regions.upload([m.get("scale_factor", (1, 1)) for m in regions.metas], dtype)
         low, high = regions.boxes.chunk(2, dim=1)
-        self._boxes = torch.cat([low, (high - pixel[regions.image]).maximum(low)], dim=1) / stride
+        high = (high - frames.scale[regions.image]).maximum(low)
+        self._boxes = torch.cat([low, high], dim=1) / stride
 
     def inside(self, axis: int) -> Tensor:
         """Return the (B, W) mask of each image's columns for axis 0, or (B, H) of its lines."""
-        cells = torch.arange(self.shape[1 - axis], device=self.extents.device)
-        return cells < self.extents[:, axis, None]
+        return self._inside[axis]
 
-    def crop(self, clamp: bool, rows: int | None = None) -> Crop:
-        """Return the crop of all regions, or of the first `rows`."""
-        image = self._regions.image[:rows]
-        return Crop(self._boxes[:rows], image, self.extents, self.shape, clamp)
+    def crop(self, clamp: bool) -> Crop:
+        """Return the crop of all regions."""
+        return Crop(self._boxes, self._regions.image, self.extents, self.shape, clamp)
 
     def paste(self, widen: bool) -> Paste:
         """Return the writers' paste."""

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import torch
 from mmdet.structures import SampleList
-from mmdet.structures.bbox import bbox2roi
 from mmdet.utils import InstanceList
 from torch import Tensor
 from torch.nn import functional as F
@@ -20,10 +19,12 @@ from mmvisreason.models.ivr.explanation import Explanation, explain
 from mmvisreason.models.ivr.graph_choice import choose_graph
 from mmvisreason.models.ivr.reasoning import Predictions, Reasoning, is_on
 from mmvisreason.models.ivr.regions import Regions
-from mmvisreason.models.rcnn.batched_roi_head import BatchedRoIHead, as_rois, boxes_of
+from mmvisreason.models.rcnn.batch import Frames, Proposals
+from mmvisreason.models.rcnn.batched_roi_head import BatchedRoIHead, Sampled, as_rois
 from mmvisreason.ops import ragged
 from mmvisreason.ops.crop_paste import PATCH
-from mmvisreason.ops.nms import grouped_nms
+from mmvisreason.ops.gradients import no_gradient
+from mmvisreason.ops.nms import suppress
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.registry import MODELS
 
@@ -32,9 +33,9 @@ _INPUTS = ("bbox_feats", "shared_feats", "cls_score")
 
 
 class Context(NamedTuple):
-    """Each image's (k, 4) context boxes, and the box head's outputs for all W of them."""
+    """K slots an image, and the box head's outputs for all B × K of them."""
 
-    boxes: list[Tensor]
+    slots: Proposals
     outputs: Outputs
 
 
@@ -76,65 +77,58 @@ class IVRRoIHead(BatchedRoIHead):
         self.reasoning = Reasoning(*widths, True, **{**reasoning, "residual": True})
 
     def choose_context(
-        self, x: Sequence[Tensor], proposals: Sequence[Tensor], outputs: Outputs | None = None
+        self, x: Pyramid, proposals: Proposals, outputs: Outputs | None = None
     ) -> Context:
         """Keep the proposals that the box head takes most for objects, given its `outputs`."""
-        with torch.no_grad():
-            outputs = outputs or self._bbox_forward(x, bbox2roi(proposals))
-        torch.clear_autocast_cache()  # PyTorch 2.10 would reuse those casts, without a gradient.
-        lengths = [len(own) for own in proposals]
-        boxes, valid = ragged.pad_with_mask(proposals)
-        scores = ragged.pad(_objectness(outputs["cls_score"]).split(lengths))
-        kept = grouped_nms(boxes, scores, torch.zeros_like(valid), valid, self.context_iou)
-        kept = [own[: self.context_size] for own in kept]
-        chosen = [own[index] for own, index in zip(proposals, kept, strict=True)]
+        with no_gradient():
+            outputs = outputs or self.box_outputs(x, as_rois(proposals.boxes))
+        images, count = proposals.valid.shape
+        scores = _objectness(outputs["cls_score"]).view(images, count)
+        order = scores.argsort(dim=1, descending=True, stable=True)
+        boxes = ragged.take(proposals.boxes, order)
+        kept = suppress(boxes, proposals.valid.gather(1, order), self.context_iou)
+        best = ragged.marked_first(kept, self.context_size)
+        slots = Proposals(ragged.take(boxes, best), kept.gather(1, best))
         if self.reasoning.train_features and torch.is_grad_enabled():
-            return Context(chosen, self._bbox_forward(x, bbox2roi(chosen)))
-        rows = torch.cat([index + sum(lengths[:image]) for image, index in enumerate(kept)])
-        return Context(chosen, {key: outputs[key][rows] for key in _INPUTS})
+            return Context(slots, self.box_outputs(x, as_rois(slots.boxes)))
+        firsts = torch.arange(0, images * count, count, device=best.device)
+        rows = (order.gather(1, best) + firsts[:, None]).flatten()
+        return Context(slots, {key: outputs[key][rows] for key in _INPUTS})
 
     def reason(
-        self,
-        context: Context,
-        queries: Sequence[Tensor],
-        outputs: Outputs,
-        metas: Sequence[dict[str, Any]],
+        self, x: Pyramid, context: Context, queries: Tensor, outputs: Outputs, frames: Frames
     ) -> tuple[Regions, Predictions]:
-        """Predict for the context and then for each image's `queries`, which only read."""
+        """Predict for the context and then for the (B, S, 4) `queries`, which only read."""
         crops, vectors, logits = (context.outputs[key] for key in _INPUTS)
-        regions = Regions(context.boxes, metas, queries, _objectness(logits))
+        writers, present, _ = context.slots
+        canvas = [
+            side * self.bbox_roi_extractor.featmap_strides[0] for side in x.levels[0].shape[2:]
+        ]
+        trust = _objectness(logits) * present.flatten()
+        regions = Regions(writers.unbind(), frames, canvas, queries.unbind(), trust, present)
         local = self.reasoning.local_module
-        if local and not local.memory:
+        if local is not None and not local.memory:
             crops = torch.cat([crops, outputs["bbox_feats"]])
         vectors = torch.cat([vectors, outputs["shared_feats"]])
         logits = torch.cat([logits, outputs["cls_score"]])
         return regions, self.reasoning(regions, crops.permute(0, 2, 3, 1), vectors, logits)
 
-    def loss(
-        self, x: Sequence[Tensor], rpn_results_list: InstanceList, batch_data_samples: SampleList
+    def further_losses(
+        self, x: Pyramid, proposals: Proposals, frames: Frames, sampled: Sampled
     ) -> dict[str, Tensor]:
-        """Return the plain head's losses, and the reasoning's on the same sampled RoIs."""
-        x, samples = Pyramid.of(x), batch_data_samples
-        context = self.choose_context(x, boxes_of(rpn_results_list))
-        examples, labels = self.sample(rpn_results_list, samples)
-        outputs = self._bbox_forward(x, as_rois(examples.boxes))
-        losses = self.box_losses(outputs["cls_score"], outputs["bbox_pred"], examples, labels)
-        metas = [sample.metainfo for sample in samples]
-        regions, predictions = self.reason(context, examples.boxes.unbind(), outputs, metas)
+        """Return the reasoning's losses on the sampled RoIs."""
+        examples, labels, outputs = sampled
+        context = self.choose_context(x, proposals)
+        regions, predictions = self.reason(x, context, examples.boxes, outputs, frames)
         weights = examples.class_weights(self.train_cfg["pos_weight"])
         targets = (F.pad(own.flatten(), (regions.writers, 0)) for own in (labels, weights))
-        losses |= self.reasoning.losses(regions, predictions, *targets)
-        if self.with_mask:
-            losses |= self.mask_losses(x, examples, labels, samples)
-        return losses
+        return self.reasoning.losses(regions, predictions, *targets)
 
-    def score_proposals(
-        self, x: Sequence[Tensor], proposals: Sequence[Tensor], metas: Sequence[dict[str, Any]]
-    ) -> Outputs:
+    def score_proposals(self, x: Pyramid, proposals: Proposals, frames: Frames) -> Outputs:
         """Return the plain head's outputs, with the final logits as `cls_score`."""
-        outputs = super().score_proposals(x, proposals, metas)
+        outputs = super().score_proposals(x, proposals, frames)
         context = self.choose_context(x, proposals, outputs)
-        regions, predictions = self.reason(context, proposals, outputs, metas)
+        regions, predictions = self.reason(x, context, proposals.boxes, outputs, frames)
         return outputs | {"cls_score": predictions.final[regions.writers :]}
 
     @torch.no_grad()
@@ -142,8 +136,9 @@ class IVRRoIHead(BatchedRoIHead):
         self, x: Sequence[Tensor], proposals: InstanceList, samples: SampleList
     ) -> list[Explanation]:
         """Return how the context of each image was decided, from the features and proposals."""
-        context = self.choose_context(Pyramid.of(x), boxes_of(proposals))
-        metas = [sample.metainfo for sample in samples]
+        pyramid = Pyramid(x)
+        context = self.choose_context(pyramid, Proposals.of(proposals))
+        frames = Frames.of([sample.metainfo for sample in samples], x[0].device)
         nothing = {key: value[:0] for key, value in context.outputs.items()}
-        queries = [own[:0] for own in context.boxes]
-        return explain(self.reasoning, *self.reason(context, queries, nothing, metas))
+        queries = context.slots.boxes[:, :0]
+        return explain(self.reasoning, *self.reason(pyramid, context, queries, nothing, frames))

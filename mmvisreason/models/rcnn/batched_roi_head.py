@@ -1,7 +1,7 @@
 """The second stage of Faster and Mask R-CNN, a batch at a time."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from mmcv.ops import RoIAlign
@@ -14,17 +14,18 @@ from mmdet.models.roi_heads import (
     StandardRoIHead,
 )
 from mmdet.structures import SampleList
-from mmdet.structures.bbox import bbox2roi, get_box_tensor
+from mmdet.structures.bbox import bbox2roi
 from mmdet.utils import ConfigType, InstanceList
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmvisreason.models.rcnn import mask_branch
+from mmvisreason.models.rcnn.batch import Frames, Proposals, Truth
 from mmvisreason.models.rcnn.detections import select_detections
+from mmvisreason.models.rcnn.mask_branch import MaskExamples
 from mmvisreason.models.rcnn.options import Options
-from mmvisreason.models.rcnn.targets import Examples, draw_examples
+from mmvisreason.models.rcnn.targets import Examples, draw_examples, ignores_crowds, most_positives
 from mmvisreason.ops import ragged, transfer
-from mmvisreason.ops.linear import linear
 from mmvisreason.ops.pyramid import Pyramid
 from mmvisreason.ops.roi_align import roi_align, roi_levels
 from mmvisreason.registry import MODELS
@@ -32,18 +33,21 @@ from mmvisreason.registry import MODELS
 _OPTIONS = Options("BatchedRoIHead", "StandardRoIHead")
 
 
-def pool(extractor: SingleRoIExtractor, x: Sequence[Tensor], rois: Tensor) -> Tensor:
-    """Compute `extractor(x, rois)` for (R, 5) RoIs, as channels-last (R, C, size, size)."""
+class Sampled(NamedTuple):
+    """The training RoIs, their (B, S) labels with the background last, and their `box_outputs`."""
+
+    examples: Examples
+    labels: Tensor
+    outputs: dict[str, Tensor]
+
+
+def pool(extractor: SingleRoIExtractor, x: Pyramid, rois: Tensor) -> Tensor:
+    """Compute the (R, C, size, size) features that `extractor` gives for (R, 5) RoIs."""
     layer, strides = extractor.roi_layers[0], extractor.featmap_strides
     rois = rois.detach().float()
     levels = roi_levels(rois[:, 1:], extractor.finest_scale, len(strides))
     size = layer.output_size[0]
-    return roi_align(Pyramid.of(x), rois, levels, strides, size, layer.sampling_ratio)
-
-
-def boxes_of(proposals: InstanceList) -> list[Tensor]:
-    """Return each image's float32 (n, 4) boxes."""
-    return [get_box_tensor(image.bboxes).float() for image in proposals]
+    return roi_align(x, rois, levels, strides, size, layer.sampling_ratio)
 
 
 def as_rois(boxes: Tensor) -> Tensor:
@@ -93,10 +97,10 @@ class BatchedRoIHead(StandardRoIHead):
             features = conv(features)
         features = features.flatten(1)
         for layer in self.bbox_head.shared_fcs:
-            features = linear(features, layer.weight, layer.bias).relu()
+            features = layer(features).relu()
         return features
 
-    def _bbox_forward(self, x: Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
+    def box_outputs(self, x: Pyramid, rois: Tensor) -> dict[str, Tensor]:
         """Map (R, 5) RoIs to `bbox_feats`, `shared_feats`, and float32 scores and deltas."""
         features = pool(self.bbox_roi_extractor, x, rois)
         shared = self.shared_features(features)
@@ -104,33 +108,47 @@ class BatchedRoIHead(StandardRoIHead):
         outputs = {"cls_score": logits.float(), "bbox_pred": deltas.float()}
         return outputs | {"bbox_feats": features, "shared_feats": shared}
 
-    def score_proposals(
-        self, x: Sequence[Tensor], proposals: Sequence[Tensor], metas: Sequence[dict[str, Any]]
-    ) -> dict[str, Tensor]:
-        """Return the `cls_score` and `bbox_pred` that each image's (n, 4) boxes are judged by."""
-        return self._bbox_forward(x, bbox2roi(proposals))
+    def _bbox_forward(self, x: Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
+        return self.box_outputs(Pyramid(x), rois)
 
-    def sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Examples, Tensor]:
-        """Draw the training RoIs, and return them with their (B, S) labels; background is last."""
-        priors, valid = ragged.pad_with_mask(boxes_of(proposals))
-        examples = draw_examples(
-            priors, valid, samples, self.bbox_assigner, self.bbox_sampler, self.bbox_head.bbox_coder
-        )
-        labels = ragged.pad([image.gt_instances.labels for image in samples])
-        labels = labels.gather(1, examples.objects)
-        return examples, labels.masked_fill(~examples.positive, self.bbox_head.num_classes)
+    def score_proposals(
+        self, x: Pyramid, proposals: Proposals, frames: Frames
+    ) -> dict[str, Tensor]:
+        """Return the `cls_score` and `bbox_pred` that the B × P proposals are judged by."""
+        return self.box_outputs(x, as_rois(proposals.boxes))
+
+    def further_losses(
+        self, x: Pyramid, proposals: Proposals, frames: Frames, sampled: Sampled
+    ) -> dict[str, Tensor]:
+        """Return what a subclass adds to the box head's losses."""
+        return {}
+
+    def box_stage(
+        self, x: Pyramid, proposals: Proposals, truth: Truth
+    ) -> tuple[dict[str, Tensor], MaskExamples | None]:
+        """Draw the training RoIs. Return all losses but the masks', and the RoIs for that one."""
+        matching = self.bbox_assigner, self.bbox_sampler, self.bbox_head.bbox_coder
+        examples = draw_examples(proposals.boxes, proposals.valid, truth, *matching)
+        labels = truth.labels.gather(1, examples.objects)
+        labels.masked_fill_(~examples.positive, self.bbox_head.num_classes)
+        rois = as_rois(examples.boxes)
+        outputs = self.box_outputs(x, rois)
+        losses = self.box_losses(outputs["cls_score"], outputs["bbox_pred"], examples, labels)
+        sampled = Sampled(examples, labels, outputs)
+        losses |= self.further_losses(x, proposals, truth.frames, sampled)
+        if truth.masks is None:
+            return losses, None
+        slots = len(labels) * most_positives(self.bbox_sampler)
+        return losses, mask_branch.gather(rois, examples, labels, truth.masks, slots)
 
     def loss(
         self, x: Sequence[Tensor], rpn_results_list: InstanceList, batch_data_samples: SampleList
     ) -> dict[str, Tensor]:
         """Return mmdet's losses and accuracy. The proposals are left as they are."""
-        x = Pyramid.of(x)
-        examples, labels = self.sample(rpn_results_list, batch_data_samples)
-        outputs = self._bbox_forward(x, as_rois(examples.boxes))
-        losses = self.box_losses(outputs["cls_score"], outputs["bbox_pred"], examples, labels)
-        if self.with_mask:
-            losses |= self.mask_losses(x, examples, labels, batch_data_samples)
-        return losses
+        pyramid, crowds = Pyramid(x), ignores_crowds(self.bbox_assigner)
+        truth = Truth.of(batch_data_samples, x[0].device, crowds=crowds, masks=self.with_mask)
+        losses, for_masks = self.box_stage(pyramid, Proposals.of(rpn_results_list), truth)
+        return losses | self.mask_losses(pyramid, for_masks)
 
     def box_losses(
         self, logits: Tensor, deltas: Tensor, examples: Examples, labels: Tensor
@@ -149,28 +167,44 @@ class BatchedRoIHead(StandardRoIHead):
         }
 
     def mask_losses(
-        self, x: Sequence[Tensor], examples: Examples, labels: Tensor, samples: SampleList
+        self, x: Pyramid, examples: MaskExamples | None, sizes: Sequence[int] | None = None
     ) -> dict[str, Tensor]:
-        """Return `loss_mask`. A mask RoI costs many box RoIs, so only the positives are run."""
-        positive = examples.positive.flatten()
-        (count,) = transfer.read(positive.sum())
-        chosen = positive.nonzero_static(size=count)[:, 0]
-        rois = as_rois(examples.boxes)[chosen]
-        objects = examples.objects.flatten()[chosen]
-        targets = mask_branch.targets(rois, objects, samples, self.train_cfg)
-        features = pool(self.mask_roi_extractor, x, rois)
-        logits = mask_branch.own_class_logits(self.mask_head, features, labels.flatten()[chosen])
-        return {"loss_mask": mask_branch.loss(self.mask_head, logits, targets)}
+        """Return `loss_mask`, if there are masks.
 
-    def predict(
+        A mask RoI costs many box RoIs, so only the positives are run. The host waits for their
+        `counts`, unless it is given `sizes` that are at least as large.
+        """
+        if examples is None:
+            return {}
+        rois, blocks = sizes or transfer.read(examples.counts)
+        targets = mask_branch.targets(examples, rois, blocks, self.train_cfg)
+        features = pool(self.mask_roi_extractor, x, examples.rois[:rois])
+        logits = mask_branch.own_class_logits(self.mask_head, features, examples.labels[:rois])
+        return {"loss_mask": mask_branch.loss(self.mask_head, logits, targets, examples.counts[0])}
+
+    def _detect_boxes(
+        self, x: Pyramid, proposals: Proposals, frames: Frames, cfg: ConfigType, rescale: bool
+    ) -> InstanceList:
+        outputs = self.score_proposals(x, proposals, frames)
+        logits, deltas, coder = (
+            outputs["cls_score"],
+            outputs["bbox_pred"],
+            self.bbox_head.bbox_coder,
+        )
+        return select_detections(proposals, logits, deltas, frames, coder, cfg, rescale)
+
+    def detect(
         self,
-        x: Sequence[Tensor],
-        rpn_results_list: InstanceList,
-        batch_data_samples: SampleList,
-        rescale: bool = False,
+        x: Pyramid,
+        proposals: Proposals,
+        frames: Frames,
+        metas: list[dict[str, Any]],
+        rescale: bool,
     ) -> InstanceList:
         """Return each image's detections, in its original pixels if `rescale` is set."""
-        return super().predict(Pyramid.of(x), rpn_results_list, batch_data_samples, rescale)
+        early = rescale and not self.with_mask
+        found = self._detect_boxes(x, proposals, frames, self.test_cfg, early)
+        return self.predict_mask(x, metas, found, rescale) if self.with_mask else found
 
     def predict_bbox(
         self,
@@ -181,27 +215,19 @@ class BatchedRoIHead(StandardRoIHead):
         rescale: bool = False,
     ) -> InstanceList:
         """Return each image's `bboxes`, `scores` and `labels`, best first."""
-        proposals = boxes_of(rpn_results_list)
-        outputs = self.score_proposals(x, proposals, batch_img_metas)
-        return select_detections(
-            proposals,
-            outputs["cls_score"],
-            outputs["bbox_pred"],
-            batch_img_metas,
-            self.bbox_head.bbox_coder,
-            rcnn_test_cfg,
-            rescale,
-        )
+        proposals, frames = Proposals.of(rpn_results_list), Frames.of(batch_img_metas, x[0].device)
+        return self._detect_boxes(Pyramid(x), proposals, frames, rcnn_test_cfg, rescale)
 
     def predict_mask(
         self,
-        x: Sequence[Tensor],
+        x: Pyramid | Sequence[Tensor],
         batch_img_metas: list[dict[str, Any]],
         results_list: InstanceList,
         rescale: bool = False,
     ) -> InstanceList:
         """Add `masks` to detections given in the network's pixels, and rescale them if asked."""
-        features = pool(self.mask_roi_extractor, x, bbox2roi([r.bboxes for r in results_list]))
+        rois = bbox2roi([results.bboxes for results in results_list])
+        features = pool(self.mask_roi_extractor, x if isinstance(x, Pyramid) else Pyramid(x), rois)
         labels = torch.cat([results.labels for results in results_list])
         masks = mask_branch.own_class_logits(self.mask_head, features, labels).detach().sigmoid()
         per_image = masks.split([len(results) for results in results_list])

@@ -1,6 +1,8 @@
 """The region proposal network, with a backward pass only where the loss looks."""
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -9,21 +11,32 @@ from mmdet.models.losses import CrossEntropyLoss
 from mmdet.models.task_modules import AnchorGenerator
 from mmdet.structures import SampleList
 from mmdet.utils import ConfigType, InstanceList
-from mmengine.structures import InstanceData
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmvisreason.models.rcnn.detections import to_original
+from mmvisreason.models.plain import is_plain
+from mmvisreason.models.rcnn.batch import Frames, Proposals, Truth
 from mmvisreason.models.rcnn.options import Options
-from mmvisreason.models.rcnn.targets import draw_examples, image_sizes
-from mmvisreason.ops import boxes, ragged
+from mmvisreason.models.rcnn.targets import draw_examples, ignores_crowds
+from mmvisreason.ops import boxes, forms, ragged, transfer
 from mmvisreason.ops.anchors import anchor_grid
-from mmvisreason.ops.nms import grouped_nms
+from mmvisreason.ops.gradients import no_gradient
+from mmvisreason.ops.nms import suppress
 from mmvisreason.ops.pyramid import Pyramid
-from mmvisreason.ops.winograd import conv3x3
 from mmvisreason.registry import MODELS
 
 _OPTIONS = Options("BatchedRPNHead", "RPNHead")
+_NO_PROPOSALS = dict(nms_pre=1, max_per_img=1, nms=dict(iou_threshold=0.5))
+
+
+def _at_most(limit: int, count: int) -> int:
+    return limit if 0 < limit < count else count
+
+
+def _by_anchor(levels: Sequence[Tensor], width: int) -> Tensor:
+    """Join (B, A × `width`, H, W) levels into (B, N, `width`), in the order of the anchors."""
+    cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1)
+    return cells.reshape(len(cells), -1, width)
 
 
 @MODELS.register_module()
@@ -52,63 +65,139 @@ class BatchedRPNHead(RPNHead):
             tuple(map(tuple, level.tolist())) for level in generator.base_anchors
         )
 
-    def _predict_rows(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """Map (..., C) features to (..., A) logits and (..., 4A) deltas, reading them once."""
-        weight = torch.cat([self.rpn_cls.weight, self.rpn_reg.weight]).flatten(1)
-        outputs = F.linear(hidden, weight, torch.cat([self.rpn_cls.bias, self.rpn_reg.bias]))
-        return outputs[..., : self.num_base_priors], outputs[..., self.num_base_priors :]
+    def _has_plain_layers(self) -> bool:
+        """Tell whether the head computes just what its weights say."""
+        layers = self.rpn_conv, self.rpn_cls, self.rpn_reg
+        same = type(self).forward_single is RPNHead.forward_single
+        return same and all(is_plain(layer, nn.Conv2d) for layer in layers)
 
-    def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Map a (B, C, H, W) level to (B, A, H, W) logits and (B, 4A, H, W) deltas."""
-        hidden = conv3x3(x, self.rpn_conv.weight, self.rpn_conv.bias).relu_()
-        logits, deltas = self._predict_rows(hidden.permute(0, 2, 3, 1))
-        return logits.permute(0, 3, 1, 2), deltas.permute(0, 3, 1, 2)
+    def _predictor(self, dtype: torch.dtype) -> list[Tensor]:
+        """Return the weight and bias of one linear layer that gives A logits and 4A deltas."""
+        layers = self.rpn_cls, self.rpn_reg
+        weight = torch.cat([layer.weight.flatten(1) for layer in layers])
+        return [weight.to(dtype), torch.cat([layer.bias for layer in layers]).to(dtype)]
+
+    def forward(self, x: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """Map (B, C, H, W) levels to their (B, A, H, W) logits and (B, 4A, H, W) deltas."""
+        if not self._has_plain_layers():
+            return super().forward(x)
+        predictor, count = self._predictor(forms.dtype_of(x[0])), self.num_base_priors
+        hidden = (self.rpn_conv(level).relu_().permute(0, 2, 3, 1) for level in x)
+        outputs = [F.linear(own, *predictor).permute(0, 3, 1, 2) for own in hidden]
+        return [own[:, :count] for own in outputs], [own[:, count:] for own in outputs]
 
     def _anchors(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        shapes = tuple(tuple(level.shape[2:]) for level in levels)
-        strides = tuple(self.prior_generator.strides)
+        shapes = [level.shape[2:] for level in levels]
+        strides = self.prior_generator.strides
         return anchor_grid(shapes, strides, self._base_anchors, levels[0].device)
 
-    def loss(self, x: Sequence[Tensor], batch_data_samples: SampleList) -> dict[str, Tensor]:
-        """Return the two losses, each summed over the levels. Object labels are not read."""
-        pyramid = Pyramid.of(x)
-        anchors, origins = self._anchors(pyramid)
-        examples = draw_examples(
-            anchors.expand(len(batch_data_samples), -1, -1),
-            self._usable(anchors, origins, [image.metainfo for image in batch_data_samples]),
-            batch_data_samples,
-            self.assigner,
-            self.sampler,
-            self.bbox_coder,
-        )
-        cell, base = examples.index // self.num_base_priors, examples.index % self.num_base_priors
-        kernel = self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1)
-        hidden = F.linear(pyramid.patches(cell), kernel, self.rpn_conv.bias).relu()
-        logits, deltas = self._predict_rows(hidden)
-        base = base.view(-1, 1)
-        logits = logits.float().flatten(0, 1).gather(1, base)
-        deltas = ragged.take(deltas.float().reshape(len(base), -1, 4), base)[:, 0]
-
-        # mmdet counts at least one positive and one negative in every image.
-        kinds = torch.stack([examples.positive, examples.valid & ~examples.positive])
-        count = kinds.sum(2).clamp(min=1).sum()
-        positive = examples.positive.view(-1, 1).float()
-        weights = examples.class_weights(self.train_cfg["pos_weight"]).view(-1, 1)
-        return {
-            "loss_rpn_cls": self.loss_cls(logits, positive, weights, avg_factor=count),
-            "loss_rpn_bbox": examples.regression_loss(self.loss_bbox, deltas, count),
-        }
-
-    def _usable(self, anchors: Tensor, origins: Tensor, metas: list[dict[str, Any]]) -> Tensor:
+    def _usable(self, anchors: Tensor, origins: Tensor, frames: Frames) -> Tensor:
         """Mark (B, N) the anchors that start in each image and respect `allowed_border`."""
-        within = origins < image_sizes(metas, "pad_shape", anchors.device)[..., None]
-        usable = (within[:, 0] & within[:, 1])[..., None]
-        usable = usable.expand(-1, -1, self.num_base_priors).flatten(1)
+        within = frames.padded[..., None] > origins.T
         border = self.train_cfg["allowed_border"]
         if border >= 0:
-            limits = image_sizes(metas, "img_shape", anchors.device)[:, None] + border
-            usable = usable & ((anchors[:, :2] >= -border) & (anchors[:, 2:] < limits)).all(2)
-        return usable
+            low, high = anchors.T.chunk(2)
+            within = within & (low >= -border) & (high < frames.size[..., None] + border)
+        return within[:, 0] & within[:, 1]
+
+    def _at_anchors(self, pyramid: Pyramid, index: Tensor) -> Tensor:
+        """Compute the (B × S, 5) logit and deltas of (B, S) anchors, from their patches alone."""
+        count = self.num_base_priors
+        kernel = self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1)
+        hidden = F.linear(pyramid.patches(index // count), kernel, self.rpn_conv.bias).relu()
+        outputs = F.linear(hidden, *self._predictor(hidden.dtype))
+        places = tuple((a, *range(count + 4 * a, count + 4 * a + 4)) for a in range(count))
+        columns = transfer.constant(places, index.device, torch.int64)[index % count]
+        return outputs.gather(2, columns).flatten(0, 1)
+
+    def losses_and_proposals(
+        self, pyramid: Pyramid, truth: Truth, cfg: ConfigType | None = None
+    ) -> tuple[dict[str, Tensor], Proposals]:
+        """Return the two losses, each summed over the levels, and the proposals under `cfg`."""
+        sparse = self._has_plain_layers()
+        with no_gradient(sparse):
+            levels, deltas = self(pyramid.levels)
+            logits, deltas = _by_anchor(levels, 1), _by_anchor(deltas, 4)
+        anchors, origins = self._anchors(levels)
+        usable = self._usable(anchors, origins, truth.frames)
+        priors = anchors.expand(len(usable), -1, -1)
+        examples = draw_examples(
+            priors, usable, truth, self.assigner, self.sampler, self.bbox_coder
+        )
+        if sparse:
+            outputs = self._at_anchors(pyramid, examples.index)
+        else:
+            outputs = ragged.take(torch.cat([logits, deltas], dim=2), examples.index).flatten(0, 1)
+        own_logits, own_deltas = outputs.float().split([1, 4], dim=1)
+
+        # mmdet counts at least one positive and one negative in every image.
+        kinds = torch.stack([examples.positive, examples.valid ^ examples.positive])
+        count = kinds.sum(2).clamp_(min=1).sum()
+        positive = examples.positive.view(-1, 1).float()
+        weights = examples.class_weights(self.train_cfg["pos_weight"]).view(-1, 1)
+        loss_cls = self.loss_cls(own_logits, positive, weights, avg_factor=count)
+        # As in the dense loss, a non-finite feature shows even where no anchor was sampled.
+        everywhere = logits.detach().sum(dtype=torch.float32)
+        losses = {
+            "loss_rpn_cls": loss_cls + everywhere * 0,
+            "loss_rpn_bbox": examples.regression_loss(self.loss_bbox, own_deltas, count),
+        }
+        return losses, self._propose(levels, logits, deltas, anchors, truth.frames, cfg)
+
+    def propose(
+        self,
+        cls_scores: Sequence[Tensor],
+        bbox_preds: Sequence[Tensor],
+        frames: Frames,
+        cfg: ConfigType | None = None,
+        rescale: bool = False,
+    ) -> Proposals:
+        """Turn the dense outputs into proposals, under `cfg` or else `test_cfg`."""
+        outputs = _by_anchor(cls_scores, 1), _by_anchor(bbox_preds, 4)
+        anchors, _ = self._anchors(cls_scores)
+        return self._propose(cls_scores, *outputs, anchors, frames, cfg, rescale)
+
+    @torch.no_grad()
+    def _propose(
+        self,
+        levels: Sequence[Tensor],
+        logits: Tensor,
+        deltas: Tensor,
+        anchors: Tensor,
+        frames: Frames,
+        cfg: ConfigType | None,
+        rescale: bool = False,
+    ) -> Proposals:
+        """Decode each level's best of (B, N, 1) `logits`, suppress within levels, keep the best."""
+        cfg = cfg or self.test_cfg
+        _OPTIONS.nms("the proposal settings", cfg)
+        images, lengths = len(logits), [math.prod(level.shape[1:]) for level in levels]
+        by_level = logits.new_full((images, len(lengths), max(lengths)), -math.inf)
+        for level, own in enumerate(logits[..., 0].split(lengths, dim=1)):
+            by_level[:, level, : own.shape[1]] = own
+        logits, index = by_level.topk(_at_most(cfg.get("nms_pre", -1), max(lengths)))
+        firsts = tuple(accumulate(lengths[:-1], initial=0))
+        index = index + transfer.constant(firsts, index.device, torch.int64)[:, None]
+        logits, index = logits.flatten(1), index.flatten(1).clamp_(max=len(anchors) - 1)
+
+        coding = self.bbox_coder.means, self.bbox_coder.stds, frames.size[:, None]
+        found = boxes.decode(anchors[index], ragged.take(deltas, index), *coding)
+        found = frames.to_original(found) if rescale else found
+        sides = found[..., 2:] - found[..., :2]
+        valid = (sides > cfg.get("min_bbox_size", -1)).all(2) & (logits > -math.inf)
+        groups = images * len(lengths)
+        kept = suppress(
+            found.view(groups, -1, 4), valid.view(groups, -1), cfg["nms"]["iou_threshold"]
+        )
+        logits = logits.masked_fill(~kept.view_as(logits), -math.inf)
+        logits, best = logits.topk(_at_most(cfg["max_per_img"], logits.shape[1]))
+        valid = logits > -math.inf
+        found = ragged.take(found, best).masked_fill_(~valid[..., None], 0)
+        return Proposals(found, valid, logits.float().sigmoid())
+
+    def loss(self, x: Sequence[Tensor], batch_data_samples: SampleList) -> dict[str, Tensor]:
+        """Return the two losses."""
+        return self.loss_and_predict(x, batch_data_samples, _NO_PROPOSALS)[0]
 
     def loss_and_predict(
         self,
@@ -117,23 +206,10 @@ class BatchedRPNHead(RPNHead):
         proposal_cfg: ConfigType | None = None,
     ) -> tuple[dict[str, Tensor], InstanceList]:
         """Return the losses, and each image's proposals under `proposal_cfg`."""
-        with torch.no_grad():
-            logits, deltas = self(tuple(x))
-        torch.clear_autocast_cache()  # PyTorch 2.10 would reuse those casts, without a gradient.
-        losses = self.loss(x, batch_data_samples)
-        # As in the dense loss, a non-finite feature shows even where no anchor was sampled.
-        everywhere = torch.cat([level[:, 0].flatten() for level in logits])
-        losses["loss_rpn_cls"] = losses["loss_rpn_cls"] + (everywhere * 0).sum()
-        metas = [image.metainfo for image in batch_data_samples]
-        return losses, self.predict_by_feat(logits, deltas, batch_img_metas=metas, cfg=proposal_cfg)
+        truth = Truth.of(batch_data_samples, x[0].device, crowds=ignores_crowds(self.assigner))
+        losses, proposals = self.losses_and_proposals(Pyramid(x), truth, proposal_cfg)
+        return losses, proposals.as_list()
 
-    def predict(
-        self, x: Sequence[Tensor], batch_data_samples: SampleList, rescale: bool = False
-    ) -> InstanceList:
-        """Return each image's proposals under `test_cfg`."""
-        return super().predict(tuple(x), batch_data_samples, rescale)
-
-    @torch.no_grad()
     def predict_by_feat(
         self,
         cls_scores: Sequence[Tensor],
@@ -144,45 +220,5 @@ class BatchedRPNHead(RPNHead):
         rescale: bool = False,
     ) -> InstanceList:
         """Turn the dense outputs into float32 `bboxes` and `scores`, and `labels` of 0."""
-        cfg = cfg or self.test_cfg
-        _OPTIONS.nms("the proposal settings", cfg)
-        priors, logits, deltas, levels = self._best_anchors(
-            cls_scores, bbox_preds, cfg.get("nms_pre", -1)
-        )
-        limits = image_sizes(batch_img_metas, "img_shape", priors.device)[:, None]
-        proposals = boxes.decode(
-            priors, deltas, self.bbox_coder.means, self.bbox_coder.stds, limits
-        )
-        if rescale:
-            proposals = torch.stack(list(map(to_original, proposals, batch_img_metas)))
-        scores = logits.sigmoid()
-        sides = proposals[..., 2:] - proposals[..., :2]
-        valid = (sides > cfg.get("min_bbox_size", -1)).all(2) & ~scores.isnan()
-        results = []
-        kept = grouped_nms(proposals, scores, levels, valid, cfg["nms"]["iou_threshold"])
-        for image, index in enumerate(kept):
-            best = index[: cfg["max_per_img"]]
-            results.append(
-                InstanceData(
-                    bboxes=proposals[image, best],
-                    scores=scores[image, best],
-                    labels=torch.zeros_like(best),
-                )
-            )
-        return results
-
-    def _best_anchors(
-        self, cls_scores: Sequence[Tensor], bbox_preds: Sequence[Tensor], limit: int
-    ) -> tuple[Tensor, ...]:
-        """Keep each level's `limit` best: (B, K, 4) anchors, their logits, deltas and levels."""
-        anchors, _ = self._anchors(cls_scores)
-        per_level = anchors.split([level.shape[1:].numel() for level in cls_scores])
-        parts = []
-        for level, (own, logits, deltas) in enumerate(
-            zip(per_level, cls_scores, bbox_preds, strict=True)
-        ):
-            count = limit if 0 < limit < len(own) else len(own)
-            logits, index = logits.permute(0, 2, 3, 1).float().flatten(1).topk(count)
-            deltas = ragged.take(deltas.permute(0, 2, 3, 1).reshape(len(index), -1, 4), index)
-            parts.append((own[index], logits, deltas, index.new_full((1, count), level)))
-        return tuple(torch.cat(part, dim=1) for part in zip(*parts, strict=True))
+        frames = Frames.of(batch_img_metas, cls_scores[0].device)
+        return self.propose(cls_scores, bbox_preds, frames, cfg, rescale).as_list()

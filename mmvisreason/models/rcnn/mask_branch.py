@@ -1,28 +1,46 @@
 """Runs mmdet's `FCNMaskHead` for one class a RoI: its targets, loss and pasted masks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from mmcv.cnn import Conv2d, ConvTranspose2d
 from mmdet.models.losses import CrossEntropyLoss
 from mmdet.models.roi_heads import FCNMaskHead
-from mmdet.structures import SampleList
 from mmdet.utils import ConfigType
 from mmengine.structures import InstanceData
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmvisreason.errors import InputError
+from mmvisreason.models.plain import is_plain
 from mmvisreason.models.rcnn.detections import to_original
 from mmvisreason.models.rcnn.options import Options
-from mmvisreason.ops import transfer
+from mmvisreason.models.rcnn.targets import Examples
+from mmvisreason.ops import ragged
 from mmvisreason.ops.linear import linear
-from mmvisreason.ops.mask_targets import mask_coverage
+from mmvisreason.ops.mask_targets import MaskBlocks, mask_coverage
 from mmvisreason.ops.paste import paste_bitmaps, paste_rles
-from mmvisreason.ops.rect_masks import rectangles_of
 
 _FORMATS = {"bitmap": paste_bitmaps, "rle": paste_rles}
 _HALF = 0.5 - 1e-6  # A bin that is exactly half covered is foreground, whatever the rounding.
+
+
+class MaskExamples(NamedTuple):
+    """The R slots of a batch that can hold positive RoIs, with the filled ones first.
+
+    Attributes:
+        rois: (R, 5) image index and box.
+        labels: (R,).
+        spans: (R, 4) each RoI's row of `MaskBlocks.spans`.
+        edges: Of `MaskBlocks`.
+        counts: (2,) the filled slots, and the sum of their masks' numbers of blocks.
+    """
+
+    rois: Tensor
+    labels: Tensor
+    spans: Tensor
+    edges: Tensor
+    counts: Tensor
 
 
 def check(
@@ -46,14 +64,21 @@ def own_class_logits(head: FCNMaskHead, features: Tensor, labels: Tensor) -> Ten
     """Map (R, C, h, w) features to the float32 (R, M, M) logits of each RoI's (R,) label."""
     for conv in head.convs:
         features = conv(features)
+    if head.class_agnostic:
+        labels = torch.zeros_like(labels)
+    layers = (
+        (head.upsample, (nn.ConvTranspose2d, ConvTranspose2d)),
+        (head.conv_logits, (nn.Conv2d, Conv2d)),
+    )
+    if not all(is_plain(layer, *kinds) for layer, kinds in layers):
+        logits = head.conv_logits(head.upsample(features).relu())
+        return logits[torch.arange(len(labels), device=labels.device), labels].float()
     # The deconvolution's stride is its size, so each cell becomes its own block of pixels.
     count, _, height, width = features.shape
     channels, scale = head.upsample.weight.shape[1:3]
     kernel = head.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2)
     cells = features.permute(0, 2, 3, 1).flatten(0, 2)
     pixels = linear(cells, kernel, head.upsample.bias.repeat(scale**2)).relu()
-    if head.class_agnostic:
-        labels = torch.zeros_like(labels)
     weight = head.conv_logits.weight.flatten(1).index_select(0, labels)
     logits = weight[:, None] @ pixels.view(count, height * width * scale**2, channels).mT
     logits = logits.float() + head.conv_logits.bias.index_select(0, labels)[:, None, None]
@@ -61,24 +86,32 @@ def own_class_logits(head: FCNMaskHead, features: Tensor, labels: Tensor) -> Ten
     return blocks.transpose(2, 3).reshape(count, height * scale, width * scale)
 
 
-def targets(rois: Tensor, objects: Tensor, samples: SampleList, cfg: ConfigType) -> Tensor:
-    """Return the (R, M, M) targets of (R, 5) RoIs, each for one of its image's (R,) `objects`."""
-    if any("masks" not in image.gt_instances for image in samples):
-        raise InputError("The model has a mask head, but the pipeline lacks with_mask=True.")
-    masks = [image.gt_instances.masks for image in samples]
-    rects = [own for image in masks for own in rectangles_of(image)]
-    firsts = np.cumsum([0, *map(len, masks[:-1])]).tolist()
-    layout = [(n, own.width, own.height) for n, own in zip(firsts, masks, strict=True)]
-    per_roi = transfer.upload(layout, rois.device)[rois[:, 0].long()]
-    owners, canvases = per_roi[:, 0] + objects, per_roi[:, 1:]
-    coverage = mask_coverage(rects, rois[:, 1:], owners, canvases, cfg["mask_size"])
+def gather(
+    rois: Tensor, examples: Examples, labels: Tensor, masks: MaskBlocks, slots: int
+) -> MaskExamples:
+    """Move the positives among the (B × S, 5) `rois` of `examples` to the first of `slots`."""
+    positive = examples.positive.flatten()
+    order = ragged.marked_first(positive, slots)
+    by_image = masks.spans.unflatten(0, (len(labels), -1))
+    spans = ragged.take(by_image, examples.objects).flatten(0, 1)
+    counts = torch.stack([positive.sum(), (spans[:, 1] * positive).sum()])
+    labels = labels.flatten() * positive
+    return MaskExamples(rois[order], labels[order], spans[order], masks.edges, counts)
+
+
+def targets(examples: MaskExamples, rois: int, blocks: int, cfg: ConfigType) -> Tensor:
+    """Return the (`rois`, M, M) targets. `rois` and `blocks` are at least the examples' counts."""
+    spans, boxes = examples.spans[:rois], examples.rois[:rois, 1:]
+    coverage = mask_coverage(examples.edges, spans, boxes, cfg["mask_size"], blocks)
     return coverage if cfg.get("soft_mask_target") else (coverage >= _HALF).float()
 
 
-def loss(head: FCNMaskHead, logits: Tensor, wanted: Tensor) -> Tensor:
-    """Return the mean binary cross-entropy; without RoIs, a zero that still has a gradient."""
-    total = F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
-    return total * (head.loss_mask.loss_weight / max(1, logits.numel()))
+def loss(head: FCNMaskHead, logits: Tensor, wanted: Tensor, count: Tensor) -> Tensor:
+    """Return the mean binary cross-entropy over the first `count` of (R, M, M) `logits`."""
+    filled = torch.arange(len(logits), device=logits.device) < count
+    shares = filled / (count.clamp(min=1) * (logits.shape[1] * logits.shape[2]))
+    weights = shares[:, None, None] * head.loss_mask.loss_weight
+    return F.binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
 
 
 def paste(

@@ -1,5 +1,8 @@
 """Turns the loader's output into a channels-last batch, without making the host wait."""
 
+import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,7 +20,7 @@ from mmvisreason.registry import MODELS
 _OPTIONS = Options("ChannelsLastPreprocessor", "DetDataPreprocessor")
 
 
-def _round_up(shape: tuple[int, ...], divisor: int) -> tuple[int, ...]:
+def _round_up(shape: Sequence[int], divisor: int) -> tuple[int, ...]:
     return tuple(-(-side // divisor) * divisor for side in shape)
 
 
@@ -32,15 +35,29 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
             rounded up to this. By default that is `pad_size_divisor`; setting it lets batches be
             padded more coarsely without training on more padding. Outside training, batches are
             padded to this alone, since padding moves the detections.
+
+    Attributes:
+        canvases: The (height, width) that training batches may have. A batch is padded to the
+            smallest that holds it, if any does.
+        uploads_truth: A detector that gathers the annotations on the host turns this off.
     """
 
     def __init__(self, *args: Any, valid_size_divisor: int | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _OPTIONS.part("data_preprocessor", self, boxtype2tensor=True, batch_augments=None)
         self.valid_size_divisor = valid_size_divisor
+        self.canvases: Sequence[tuple[int, ...]] = ()
+        self.uploads_truth = True
+
+    def padded_shape(self, images: Sequence[Tensor], training: bool = False) -> tuple[int, ...]:
+        """Return the height and width of the batch that (C, h, w) `images` are put into."""
+        divisor = (not training and self.valid_size_divisor) or self.pad_size_divisor
+        shape = _round_up([max(image.shape[dim] for image in images) for dim in (1, 2)], divisor)
+        holding = (own for own in self.canvases if training and all(map(operator.ge, own, shape)))
+        return min(holding, key=math.prod, default=shape)
 
     def _upload(self, value: Any) -> Any:
-        """Copy a sample to the device. The loader does not pin the tensors inside it."""
+        """Copy a sample to the device."""
         if isinstance(value, BaseBoxes):
             value = value.tensor
         if isinstance(value, Tensor):
@@ -50,10 +67,9 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
         fields = {key: self._upload(field) for key, field in value.items()}
         return type(value)(metainfo=value.metainfo, **fields)
 
-    def _stack(self, images: list[Tensor], divisor: int) -> Tensor:
-        largest = tuple(max(image.shape[dim] for image in images) for dim in (1, 2))
+    def _stack(self, images: list[Tensor], shape: tuple[int, ...]) -> Tensor:
         batch = torch.empty(
-            (len(images), len(images[0]), *_round_up(largest, divisor)),
+            (len(images), len(images[0]), *shape),
             device=self.device,
             memory_format=torch.channels_last,
         ).fill_(self.pad_value)
@@ -61,19 +77,23 @@ class ChannelsLastPreprocessor(DetDataPreprocessor):
             image = transfer.upload(image, self.device)
             if self._channel_conversion:
                 image = image.flip(0)
+            slot = slot[:, : image.shape[1], : image.shape[2]]
             if self._enable_normalize:
-                image = (image.float() - self.mean).div_(self.std)
-            slot[:, : image.shape[1], : image.shape[2]] = image
+                torch.div(image - self.mean, self.std, out=slot)
+            else:
+                slot.copy_(image)
         return batch
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
-        """Map (C, h, w) `inputs` to one float32 (B, C, H, W) batch, with new `data_samples`."""
+        """Map (C, h, w) `inputs` to one float32 (B, C, H, W) batch, with its `data_samples`."""
         images = list(data["inputs"])
         divisor = self.valid_size_divisor or self.pad_size_divisor
-        batch = self._stack(images, self.pad_size_divisor if training else divisor)
-        if data.get("data_samples") is None:
+        batch = self._stack(images, self.padded_shape(images, training))
+        samples = data.get("data_samples")
+        if samples is None:
             return {"inputs": batch, "data_samples": None}
-        samples = [self._upload(sample) for sample in data["data_samples"]]
+        if self.uploads_truth or not training:
+            samples = [self._upload(sample) for sample in samples]
         for sample, image in zip(samples, images, strict=True):
             pad_shape = _round_up(image.shape[1:], divisor)
             sample.set_metainfo(

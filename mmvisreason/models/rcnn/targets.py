@@ -1,16 +1,13 @@
 """What both stages do to choose their training examples."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from mmdet.models.task_modules import DeltaXYWHBBoxCoder, MaxIoUAssigner, RandomSampler
-from mmdet.structures import SampleList
-from mmdet.structures.bbox import get_box_tensor
 from torch import Tensor, nn
 
-from mmvisreason.ops import assign, boxes, ragged, sample, transfer
+from mmvisreason.models.rcnn.batch import Truth
+from mmvisreason.ops import assign, boxes, ragged, sample
 
 
 @dataclass(frozen=True)
@@ -44,43 +41,39 @@ class Examples:
         return loss(deltas * self.positive.view(-1, 1), self.deltas.view(-1, 4), avg_factor=count)
 
 
-def image_sizes(metas: Sequence[dict[str, Any]], key: str, device: torch.device) -> Tensor:
-    """Return the (B, 2) widths and heights of the shape that each image has under `key`."""
-    return transfer.upload([(meta[key][1], meta[key][0]) for meta in metas], device, torch.float32)
+def ignores_crowds(*assigners: MaxIoUAssigner) -> bool:
+    """Tell whether any of `assigners` needs the crowd boxes."""
+    return any(assigner.ignore_iof_thr > 0 for assigner in assigners)
+
+
+def most_positives(sampler: RandomSampler) -> int:
+    """Return how many of an image's first slots can hold positives."""
+    return int(sampler.num * sampler.pos_fraction)
 
 
 @torch.no_grad()
 def draw_examples(
     priors: Tensor,
     valid: Tensor,
-    samples: SampleList,
+    truth: Truth,
     assigner: MaxIoUAssigner,
     sampler: RandomSampler,
     coder: DeltaXYWHBBoxCoder,
 ) -> Examples:
     """Assign and sample the (B, N) `valid` ones of (B, N, 4) priors, by mmdet's settings."""
-    objects = [get_box_tensor(image.gt_instances.bboxes).float() for image in samples]
-    if assigner.ignore_iof_thr > 0:
-        # In an image without objects, mmdet takes even the crowds for background.
-        crowds = [
-            get_box_tensor(image.ignored_instances.bboxes).float()
-            if len(own) and "bboxes" in image.get("ignored_instances", ())
-            else own[:0]
-            for image, own in zip(samples, objects, strict=True)
-        ]
-        valid = valid & ~assign.in_crowds(priors, crowds, assigner.ignore_iof_thr)
+    objects, real = truth.boxes, truth.labels >= 0
+    if truth.crowds is not None and ignores_crowds(assigner):
+        valid = valid & ~assign.in_crowds(priors, truth.crowds, assigner.ignore_iof_thr)
     low_quality = assigner.min_pos_iou if assigner.match_low_quality else None
-    matches = assign.assign(
-        priors, valid, objects, assigner.pos_iou_thr, assigner.neg_iou_thr, low_quality
-    )
-    truth, real = ragged.pad_with_mask(objects)
+    thresholds = assigner.pos_iou_thr, assigner.neg_iou_thr, low_quality
+    matches = assign.assign(priors, valid, objects, real, *thresholds)
     if sampler.add_gt_as_proposals:
-        themselves = torch.arange(truth.shape[1], device=truth.device)
+        themselves = torch.arange(objects.shape[1], device=objects.device)
         matches = torch.cat([torch.where(real, themselves, assign.IGNORED), matches], dim=1)
-        priors = torch.cat([truth, priors], dim=1)
-    index, matches = sample.sample(matches, sampler.num, int(sampler.num * sampler.pos_fraction))
+        priors = torch.cat([objects, priors], dim=1)
+    index, matches = sample.sample(matches, sampler.num, most_positives(sampler))
     valid, positive, matches = matches != assign.IGNORED, matches >= 0, matches.clamp(min=0)
-    chosen = torch.where(valid[..., None], ragged.take(priors, index), 0)
-    deltas = boxes.encode(chosen, ragged.take(truth, matches), coder.means, coder.stds)
-    deltas = torch.where(positive[..., None], deltas, 0)
+    chosen = ragged.take(priors, index).masked_fill_(~valid[..., None], 0)
+    deltas = boxes.encode(chosen, ragged.take(objects, matches), coder.means, coder.stds)
+    deltas.masked_fill_(~positive[..., None], 0)
     return Examples(index, chosen, valid, positive, matches, deltas)

@@ -1,5 +1,3 @@
-import copy
-
 import pytest
 import torch
 from mmengine.model import convert_sync_batchnorm
@@ -8,8 +6,6 @@ from torch import nn
 from mmvisreason.errors import InputError
 from mmvisreason.models.backbones.aognet import grammar, operations
 from mmvisreason.models.backbones.aognet.attentive_norm import AttentiveNorm
-from mmvisreason.models.backbones.aognet.layers import ConvNorm
-from mmvisreason.models.backbones.conv_norm import _kept
 from tests.models.backbones import plain
 from tests.models.backbones.networks import NARROW, build, outputs_and_gradients, randomised
 
@@ -35,73 +31,6 @@ def test_outputs_and_gradients_equal_the_plain_form(options, norm_eval):
     expected = outputs_and_gradients(net, lambda: plain.aognet(net, images, balance))
     for a, b in zip(ours, expected, strict=True):  # Shares such as ⅓ are stored as float32.
         assert (a - b).abs().max() <= 1e-5 * b.abs().max() + 1e-9
-
-
-def _train_once(layer):
-    optimizer = torch.optim.SGD(layer.parameters(), lr=0.1, momentum=0.9, fused=True)
-    layer(torch.randn(2, 3, 5, 5)).sum().backward()
-    optimizer.step()
-
-
-WRITES = {
-    "data.copy_": lambda layer, conv, norm: conv.weight.data.copy_(torch.randn(4, 3, 3, 3)),
-    "data =": lambda layer, conv, norm: setattr(conv.weight, "data", torch.randn(4, 3, 3, 3)),
-    "new parameter": lambda layer, conv, norm: setattr(norm, "bias", nn.Parameter(torch.rand(4))),
-    "buffer": lambda layer, conv, norm: norm.running_var.data.mul_(3),
-    "foreach": lambda layer, conv, norm: torch._foreach_mul_([norm.weight.data], 2),
-    "numpy": lambda layer, conv, norm: norm.running_mean.numpy().fill(-1),
-    "statistics": lambda layer, conv, norm: (norm.train()(torch.randn(2, 4, 3, 3)), norm.eval()),
-    "load": lambda layer, conv, norm: layer.load_state_dict(conv_layer().state_dict()),
-    "optimiser": lambda layer, conv, norm: _train_once(layer),
-}
-
-
-def conv_layer():
-    return ConvNorm(3, 4, 3, nn.BatchNorm2d(4)).eval()
-
-
-@pytest.mark.parametrize("write", WRITES)
-def test_kept_weights_follow_every_write(write):
-    layer, x = randomised(conv_layer()), torch.randn(2, 3, 6, 6)
-    with torch.no_grad():
-        before, kept = layer(x), _kept[layer.conv_norm.conv_norm[0]]
-        layer(x)
-    assert _kept[layer.conv_norm.conv_norm[0]] is kept
-    WRITES[write](layer, *layer.conv_norm.conv_norm)
-    with torch.no_grad():
-        torch.testing.assert_close(layer(x), plain.conv_norm(layer, x))
-        assert not torch.allclose(layer(x), before)
-
-
-def test_weights_that_numpy_or_another_process_can_reach_are_not_kept():
-    viewed, shared, x = conv_layer(), conv_layer().share_memory(), torch.randn(2, 3, 6, 6)
-    view = viewed.conv_norm.conv_norm[1].running_mean.numpy()
-    with torch.no_grad():
-        viewed(x), shared(x)
-        view.fill(-1)
-        torch.testing.assert_close(viewed(x), plain.conv_norm(viewed, x))
-    assert all(p.is_shared() for p in shared.parameters())
-    assert not _kept[shared.conv_norm.conv_norm[0]].clones
-
-
-def test_kept_weights_follow_the_precision_and_the_shape_and_survive_a_copy():
-    net, images = randomised(build(AOG)).eval(), torch.randn(2, 3, 40, 33)
-    with torch.inference_mode():
-        with torch.autocast("cpu"):
-            assert net(torch.randn(1, 3, 64, 64))[0].dtype == torch.bfloat16
-        net(torch.randn(1, 3, 64, 64))
-    with torch.no_grad():
-        expected = plain.aognet(net, images)
-        for candidate in (net, copy.deepcopy(net)):
-            torch.testing.assert_close(candidate(images), expected, atol=1e-3, rtol=1e-3)
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-def test_a_trace_holds_only_portable_operators():
-    layer, x = conv_layer(), torch.randn(1, 3, 6, 6)
-    with torch.no_grad():
-        layer(x)
-        assert "mkldnn" not in str(torch.jit.trace(layer, x).inlined_graph)
 
 
 def test_a_new_grammar_and_operation_need_no_other_change(monkeypatch):

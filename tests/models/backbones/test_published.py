@@ -22,7 +22,10 @@ def check(vector, model):
     net, seen = model.backbone, {}
     net.out_indices = list(range(net.num_stages))
     for stage, cell in enumerate(getattr(net, "recurrent_convs", [])):
-        cell.register_forward_hook(lambda _, __, h, key=f"h{stage}": seen.update({key: h[0]}))
+        key = f"h{stage}"
+        cell.register_forward_hook(
+            lambda _, __, h, key=key: seen.update({key: h[0] if isinstance(h, tuple) else h})
+        )
     last = f"x{net.num_stages - 1}"
     if head := getattr(net, "head", None):
         net.head = lambda x, hidden: head(seen.setdefault(last, x), hidden)

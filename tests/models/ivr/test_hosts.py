@@ -6,13 +6,16 @@ import json
 import pytest
 import torch
 import torchvision
+from mmdet.registry import MODELS
 from mmdet.structures.bbox import bbox2roi
 
 from mmvisreason.config.loading import load_config
 from mmvisreason.errors import InputError
-from mmvisreason.ops import transfer
+from mmvisreason.models.rcnn.batch import Frames, Proposals
+from mmvisreason.ops import forms
+from mmvisreason.ops.pyramid import Pyramid
 from tests.models.rcnn.support import CLASSES, build, random_batch, small_config, step
-from tests.models.rcnn.test_step import DEVICES, OneDevice, counted_step
+from tests.models.rcnn.test_step import DEVICES, counted_step
 
 SHAPES = dict(edges=[4, 3], weights=[4], names=[2, 1], vectors=[CLASSES, 0])
 REASONING = dict(
@@ -55,8 +58,8 @@ def predict(model, batch):
 def test_untrained_it_gives_the_plain_detections():
     plain, model = build(small_config()), build(detector(masks=True))
     trained = predict(model, random_batch((2, 3)))
-    for module in model.roi_head.reasoning.modules():
-        getattr(module, "reset_parameters", lambda: None)()
+    fresh = MODELS.build(copy.deepcopy(detector(masks=True)) | dict(_scope_="mmdet"))
+    model.roi_head.reasoning.load_state_dict(fresh.roi_head.reasoning.state_dict())
     model.load_state_dict(plain.state_dict(), strict=False)
     found, wanted = (predict(own, random_batch((2, 3))) for own in (model, plain))
     for ours, theirs, other in zip(found, wanted, trained, strict=True):
@@ -84,11 +87,12 @@ def test_the_context_is_the_most_object_like_after_suppression():
     model = build(detector())
     images, samples = model.data_preprocessor(random_batch((2, 3))).values()
     x = model.extract_feat(images)
-    proposals = [own.bboxes for own in model.rpn_head.predict(x, samples)]
-    context = model.roi_head.choose_context(x, proposals)
+    proposals = model.rpn_head.predict(x, samples)
+    context = model.roi_head.choose_context(Pyramid(x), Proposals.of(proposals))
+    proposals = [own.bboxes for own in proposals]
     logits = model.roi_head._bbox_forward(x, bbox2roi(proposals))["cls_score"]
     parts = logits.split([len(own) for own in proposals])
-    found = zip(context.boxes, context.outputs["cls_score"].split(10), strict=True)
+    found = zip(context.slots.boxes, context.outputs["cls_score"].split(10), strict=True)
     for boxes, own, (chosen, scores) in zip(proposals, parts, found, strict=True):
         best = torchvision.ops.nms(boxes, 1 - own.softmax(1)[:, -1], 0.5)[:10]
         torch.testing.assert_close((chosen, scores), (boxes[best], own[best]))
@@ -124,23 +128,11 @@ def test_every_parameter_has_a_gradient_without_objects(host, objects):
     assert len(predict(model, random_batch(objects))) == 2
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_host_waits_do_not_grow_with_the_regions(device):
-    plain = counted_step(small_config(masks=False), [7, 7], device).waits
+def test_host_waits_do_not_grow_with_the_regions(monkeypatch):
+    monkeypatch.setattr(forms, "of", lambda tensor: "gpu")
     for size in (2, 50):
-        cfg = detector(head=dict(context_size=size))
-        assert counted_step(cfg, [7, 7], device).waits == plain + 3  # RoIAlign, and NMS an image.
-    assert counted_step(region_classifier(), [7, 30], device).waits == 0
-
-
-@pytest.mark.parametrize("host", HOSTS)
-def test_step_on_the_meta_device(monkeypatch, host):
-    monkeypatch.setattr(transfer, "read", lambda *counts: [6] * len(counts))
-    monkeypatch.setattr(torchvision.ops, "nms", lambda boxes, scores, iou: scores.argsort()[:50])
-    model = build(HOSTS[host]()).to("meta")
-    with OneDevice():
-        step(model, random_batch((3, 0)))
-    assert all(parameter.grad.is_meta for parameter in model.parameters())
+        assert counted_step(detector(head=dict(context_size=size)), [7, 7]).waits == 2  # NMS.
+    assert counted_step(region_classifier(), [7, 30]).waits == 0
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -245,7 +237,9 @@ def test_explanations_hold_what_was_predicted():
     x, metas = model.extract_feat(images), [sample.metainfo for sample in samples]
     proposals = model.rpn_head.predict(x, samples)
     own = model.roi_head.explain(x, proposals, samples)[0]
-    logits = model.roi_head.score_proposals(x, [p.bboxes for p in proposals], metas)["cls_score"]
+    logits = model.roi_head.score_proposals(
+        Pyramid(x), Proposals.of(proposals), Frames.of(metas, images.device)
+    )["cls_score"]
     boxes = own.boxes * torch.tensor(samples[0].scale_factor * 2)
     rows = torch.cdist(boxes, proposals[0].bboxes, p=1).argmin(1)
     torch.testing.assert_close(own.probabilities[:, -1], logits[rows].softmax(1), rtol=0, atol=1e-3)

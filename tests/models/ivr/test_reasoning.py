@@ -10,6 +10,7 @@ from mmvisreason.knowledge import KnowledgeGraph, write_graph
 from mmvisreason.knowledge.graph import receiver_totals
 from mmvisreason.models.ivr.reasoning import Reasoning
 from mmvisreason.models.ivr.regions import Regions, region_edges
+from mmvisreason.models.rcnn.batch import Frames
 from mmvisreason.ops import crop_paste
 from tools.benchmarks.ivr_literal import dense_graph, literal_loss, literal_rounds
 
@@ -69,7 +70,8 @@ def rows(own, index):
 
 def run(core, writers, readers=(), trust=None):
     boxes = [[own["boxes"] for own in group] for group in (writers, readers)]
-    regions = Regions(boxes[0], [own["meta"] for own in writers], boxes[1], trust)
+    frames = Frames.of([own["meta"] for own in writers], torch.device("cpu"))
+    regions = Regions(boxes[0], frames, frames.size.amax(0).flip(0).int().tolist(), boxes[1], trust)
     crops, vectors, logits, labels = (
         torch.cat([own[key] for own in [*writers, *readers]])
         for key in ("crops", "vectors", "logits", "labels")
@@ -186,7 +188,7 @@ def test_crop_is_bilinear_sampling_and_paste_is_bilinear_resizing():
 
 def test_region_edges_by_hand():
     boxes = torch.tensor([[100.0, 100, 120, 120], [0, 0, 70, 60], [110, 100, 130, 120]])
-    edges = region_edges(Regions([boxes], [{}]), 50)[0]
+    edges = region_edges(Regions([boxes], None, ()), 50)[0]
     far = np.exp(-1)  # A gap of 30 by 40 pixels.
     wanted = [[0, 0, 0, 0, 0], [far, 0, far, 0, 0], [0, 1, 0, 0, 1 / 3]]
     np.testing.assert_allclose(edges[0], wanted, rtol=1e-6)

@@ -1,6 +1,7 @@
 """Small detectors from the shipped bases, their stock twins, and random batches."""
 
 import copy
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from mmengine import Config, DefaultScope
 from mmengine.structures import InstanceData
 
 from mmvisreason.catalog import CONFIG_DIR
+from mmvisreason.models.acceleration import accelerated
 
 STOCK = {
     "data_preprocessor": "DetDataPreprocessor",
@@ -111,9 +113,15 @@ def random_batch(objects, shapes=((120, 150), (90, 170)), seed=0):
     return {"inputs": inputs, "data_samples": samples}
 
 
+def as_it_runs(model):
+    """Accelerate our models, as the commands do, and leave mmdet's detector as it is."""
+    return nullcontext() if type(model).__name__ == "TwoStageDetector" else accelerated(model)
+
+
 def step(model, batch):
     """Run the forward and backward pass, and return each logged term."""
-    losses = model(**model.data_preprocessor(batch, training=True), mode="loss")
+    with as_it_runs(model):
+        losses = model(**model.data_preprocessor(batch, training=True), mode="loss")
     total, terms = model.parse_losses(losses)
     total.backward()
     return terms

@@ -6,7 +6,8 @@ from pycocotools import mask as coco_mask
 from torch.testing import assert_close
 
 from mmvisreason.ops import sample
-from tests.models.rcnn.support import build, random_batch, small_config, step, twins
+from tests.forms import device  # noqa: F401
+from tests.models.rcnn.support import as_it_runs, build, random_batch, small_config, step, twins
 
 VARIANT = {
     "train_cfg.rpn": dict(allowed_border=4, pos_weight=2.0, assigner=dict(ignore_iof_thr=0.5)),
@@ -30,7 +31,7 @@ def same_samples(monkeypatch):
     """Make both samplers take the first candidates."""
 
     def descending(matches):
-        return torch.linspace(0.9, 0, matches.shape[1]).expand(matches.shape)
+        return torch.linspace(0.9, 0, matches.shape[1], device=matches.device).expand(matches.shape)
 
     monkeypatch.setattr(sample, "random_keys", descending)
     monkeypatch.setattr(RandomSampler, "random_choice", lambda self, pool, count: pool[:count])
@@ -49,18 +50,19 @@ def same_samples(monkeypatch):
         (True, (3, 5), None, ["neck", "data_preprocessor"]),
     ],
 )
-def test_losses_and_gradients(same_samples, masks, objects, changes, keep):
+def test_losses_and_gradients(same_samples, masks, objects, changes, keep, device):
     ours, stock = twins(small_config(masks, changes), keep)
+    ours.to(device)
     found, expected = step(ours, random_batch(objects)), step(stock, random_batch(objects))
-    assert_close(dict(found), dict(expected), rtol=1e-4, atol=1e-6)
+    assert_close(dict(found), dict(expected), rtol=1e-4, atol=1e-6, check_device=False)
     for (name, a), b in zip(ours.named_parameters(), stock.parameters(), strict=True):
-        assert (a.grad - b.grad).norm() <= 1e-4 * b.grad.norm() + 1e-9, name
+        assert (a.grad.cpu() - b.grad).norm() <= 1e-4 * b.grad.norm() + 1e-9, name
 
 
 def predict(model, rescale=True):
-    with torch.no_grad():
-        batch = model.eval().data_preprocessor(random_batch((1, 1, 1)))
-        return [s.pred_instances for s in model.predict(*batch.values(), rescale=rescale)]
+    with torch.no_grad(), as_it_runs(model.eval()):
+        batch = model.data_preprocessor(random_batch((1, 1, 1)))
+        return [s.pred_instances.cpu() for s in model.predict(*batch.values(), rescale=rescale)]
 
 
 @pytest.mark.parametrize(
@@ -75,8 +77,9 @@ def predict(model, rescale=True):
         (True, True, None, ["roi_head"]),
     ],
 )
-def test_detections_and_masks(masks, rescale, changes, keep):
+def test_detections_and_masks(masks, rescale, changes, keep, device):
     ours, stock = twins(small_config(masks, changes), keep)
+    ours.to(device)
     for found, expected in zip(predict(ours, rescale), predict(stock, rescale), strict=True):
         assert len(expected) > 2
         assert_close(found.labels, expected.labels)
@@ -101,9 +104,9 @@ def test_rle_masks_are_the_bitmaps():
 @pytest.mark.parametrize(
     "change", [{"test_cfg.rcnn.score_thr": 1}, {"test_cfg.rpn.min_bbox_size": 999}]
 )
-def test_no_detections(mask_format, change):
+def test_no_detections(mask_format, change, device):
     model = build(small_config(changes={"test_cfg.rcnn.mask_format": mask_format, **change}))
-    for image in predict(model):
+    for image in predict(model.to(device)):
         assert image.bboxes.shape == (0, 4)
         assert len(image.masks) == 0
 
@@ -127,3 +130,29 @@ def test_coarser_padding_trains_the_same_anchors():
     assert batch["inputs"].shape == (2, 3, 128, 256)
     assert [image.pad_shape for image in batch["data_samples"]] == [(128, 160), (96, 192)]
     assert model.data_preprocessor(random_batch((1, 1)))["inputs"].shape == (2, 3, 128, 192)
+
+
+def test_a_batch_is_padded_to_the_smallest_canvas_that_holds_it():
+    preprocessor = build(small_config()).data_preprocessor
+    preprocessor.canvases = [(256, 256), (128, 160), (160, 192)]
+    assert preprocessor(random_batch((1, 1)), True)["inputs"].shape[2:] == (160, 192)
+    assert preprocessor(random_batch((1, 1)), False)["inputs"].shape[2:] == (128, 192)
+    assert preprocessor(random_batch([1], [(20, 300)]), True)["inputs"].shape[2:] == (32, 320)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *("neck.fpn_convs.0.conv", "rpn_head.rpn_conv", "rpn_head.rpn_reg"),
+        *("roi_head.bbox_head.shared_fcs.0", "roi_head.mask_head.upsample"),
+        "roi_head.mask_head.conv_logits",
+    ],
+)
+def test_a_hooked_layer_acts_as_in_stock(same_samples, layer):
+    models = twins(small_config())
+    for model in models:
+        model.get_submodule(layer).register_forward_hook(lambda _, __, y: y * 0.5)
+    found, expected = (step(model, random_batch((3, 5))) for model in models)
+    assert_close(dict(found), dict(expected), rtol=1e-4, atol=1e-6)
+    for a, b in zip(*(model.parameters() for model in models), strict=True):
+        assert (a.grad - b.grad).norm() <= 1e-4 * b.grad.norm() + 1e-9

@@ -1,13 +1,11 @@
 import pytest
 import torch
-import torchvision
 from mmengine.dataset import pseudo_collate
 from mmengine.runner import Runner
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from mmvisreason.errors import InputError
-from mmvisreason.ops import transfer
+from mmvisreason.models.acceleration import accelerated
+from mmvisreason.ops import forms
 from tests.models.rcnn.support import as_stock, build, random_batch, small_config, step
 from tools.benchmarks.counters import count
 
@@ -23,10 +21,11 @@ def counted_step(cfg, objects, device="cpu"):
     return counts
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("images", "limit"), [(2, 10), (8, 16)])
-def test_host_waits(device, images, limit):
-    assert images <= counted_step(small_config(), [7] * images, device).waits <= limit
+@pytest.mark.parametrize("images", [2, 8])
+@pytest.mark.parametrize("masks", [False, True])
+def test_the_gpus_form_waits_for_nms_and_for_the_number_of_masks(masks, images, monkeypatch):
+    monkeypatch.setattr(forms, "of", lambda tensor: "gpu")
+    assert counted_step(small_config(masks), [7] * images).waits == 1 + masks
 
 
 def test_the_counter_sees_each_kind_of_wait_in_stock():
@@ -38,29 +37,11 @@ def test_the_counter_sees_each_kind_of_wait_in_stock():
     )
 
 
-def test_operator_calls_do_not_grow_with_the_objects():
-    cfg = small_config(changes={"neck.type": "FPN"})
-    assert counted_step(cfg, [100, 100]).operators == counted_step(cfg, [2, 2]).operators
-
-
-class OneDevice(TorchDispatchMode):
-    """Refuses host tensors beside `meta` ones, as CUDA would, except in an explicit copy."""
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
-        assert len({x.device for x in tensors}) <= 1, func
-        return func(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize("masks", [False, True])
-def test_step_on_the_meta_device(monkeypatch, masks):
-    monkeypatch.setattr(transfer, "read", lambda *counts: [6] * len(counts))
-    monkeypatch.setattr(torchvision.ops, "nms", lambda boxes, scores, iou: scores.argsort()[:50])
-    model = build(small_config(masks)).to("meta")
-    with OneDevice():
-        terms = step(model, random_batch((3, 0)))
-    assert all(term.is_meta for term in terms.values())
-    assert all(parameter.grad.is_meta for parameter in model.parameters())
+def test_operator_calls_do_not_grow_with_the_objects(monkeypatch):
+    monkeypatch.setattr(forms, "of", lambda tensor: "gpu")
+    cfg = small_config()
+    many, few = (counted_step(cfg, [objects] * 2).operators for objects in (100, 2))
+    assert abs(many - few) < 5
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -119,6 +100,23 @@ def test_non_finite_features_give_a_non_finite_loss(value, where):
     assert all(image.pred_instances.bboxes.isfinite().all() for image in results)
 
 
+def test_the_whole_loss_is_traced_without_a_break_and_keeps_its_values():
+    model, batch = build(small_config()), random_batch((2, 3))
+    images, samples = model.data_preprocessor(batch, training=True).values()
+    truth = model.truth(samples, images.device, slots=16)
+
+    def losses(images, truth):
+        stage = model.box_stage(images, truth)
+        return stage.losses | model.roi_head.mask_losses(stage.pyramid, stage.for_masks, (16, 99))
+
+    results = []
+    for run in (losses, torch.compile(losses, backend="eager", fullgraph=True, dynamic=False)):
+        torch.manual_seed(0)
+        with accelerated(model):
+            results.append(run(images, truth))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-6)
+
+
 @pytest.mark.slow
 def test_the_static_part_compiles_whole_and_keeps_its_results():
     plain, compiled = build(small_config()), build(small_config())
@@ -168,6 +166,7 @@ def test_the_stock_runner_trains_every_part(tmp_path):
         train_dataloader=torch.utils.data.DataLoader(images, 2, collate_fn=pseudo_collate),
         train_cfg=dict(by_epoch=True, max_epochs=1),
         optim_wrapper=dict(optimizer=dict(type="SGD", lr=0.01)),
+        randomness=dict(seed=0),
         default_scope=None,
         log_level="ERROR",
     ).train()

@@ -23,6 +23,27 @@ class MeanGates(nn.Module):
         return self.attention(x.mean((2, 3), keepdim=True)).sigmoid().flatten(1)
 
 
+def _mean_over_deviation(x: Tensor) -> Tensor:
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))  # Squares overflow in fp16.
+    mean = wide.mean((2, 3), keepdim=True)
+    # Several times faster on a CPU than var_mean, and as exact.
+    squares = (wide - mean).square().sum((2, 3), keepdim=True)
+    variance = squares / max(x.shape[2] * x.shape[3] - 1, 1)
+    return (mean * torch.rsqrt(variance + 1e-3)).to(x.dtype)
+
+
+def _normalise(mixed: Tensor, norm: nn.Module) -> Tensor:
+    if len(mixed) > 1 or not (norm.training and isinstance(norm, nn.BatchNorm2d)):
+        return norm(mixed)
+    normalised = norm.eval()(mixed)
+    norm.train()
+    return normalised
+
+
+torch.fx.wrap("_mean_over_deviation")  # Both look at the shape of their input.
+torch.fx.wrap("_normalise")
+
+
 class VariationGates(nn.Module):
     """Map (N, C, H, W) to (N, K) gates, from each channel's mean over its standard deviation."""
 
@@ -32,19 +53,9 @@ class VariationGates(nn.Module):
         self.attention = nn.Sequential(mix, nn.BatchNorm2d(components))
 
     def forward(self, x: Tensor) -> Tensor:
-        wide = x.to(torch.promote_types(x.dtype, torch.float32))  # Squares overflow in fp16.
-        mean = wide.mean((2, 3), keepdim=True)
-        # Several times faster on a CPU than var_mean, and as exact.
-        squares = (wide - mean).square().sum((2, 3), keepdim=True)
-        variance = squares / max(x.shape[2] * x.shape[3] - 1, 1)
-        ratio = mean * torch.rsqrt(variance + 1e-3)
         mix, norm = self.attention
-        mixed = mix(ratio.to(x.dtype))
-        if len(x) == 1 and isinstance(norm, nn.BatchNorm2d):
-            mixed = F.batch_norm(mixed, norm.running_mean, norm.running_var, norm.weight, norm.bias)
-        else:
-            mixed = norm(mixed)
-        return F.hardsigmoid(mixed).flatten(1)
+        mixed = mix(_mean_over_deviation(x))
+        return F.hardsigmoid(_normalise(mixed, norm)).flatten(1)
 
 
 GATES: dict[str, Any] = {"mean": MeanGates, "variation": VariationGates}

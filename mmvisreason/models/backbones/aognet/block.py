@@ -41,7 +41,7 @@ class AOGBlock(nn.Module):
         name: str = "",
     ) -> None:
         super().__init__()
-        self.graph = graph
+        self.graph, self.in_channels = graph, in_channels
         schedule = graph.schedule()
         last_reader = {source: node.id for node in schedule for source in node.sources}
         widths = [len(graph.channels(node, out_channels)) for node in graph.nodes]
@@ -65,7 +65,7 @@ class AOGBlock(nn.Module):
         children = [outputs[child] for child in node.children]
         joined = torch.cat(children, 1) if node.kind == "and" else reduce(torch.add, children)
         x = joined if node.lateral is None else joined + outputs[node.lateral]
-        scale = self._buffers.get(f"{step.key}_scale")
+        scale = getattr(self, f"{step.key}_scale", None)
         if scale is None:
             return x, x if step.lateral_is_residual else joined
         scale = scale.to(joined.dtype)
@@ -78,7 +78,7 @@ class AOGBlock(nn.Module):
         for step in self.steps:
             if step.node.kind == "terminal":
                 words = x
-                if len(step.channels) < x.shape[1]:  # Copied once, for both of its readers.
+                if len(step.channels) < self.in_channels:  # Copied once, for both of its readers.
                     words = x[:, step.channels.start : step.channels.stop].clone()
                 inputs = words, words
             else:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -78,7 +79,7 @@ class Bottleneck(nn.Module):
         if not (self.training and self.dropout):
             return self.conv_norm_3(y, shortcut)
         y = self.conv_norm_3(y)
-        kept = F.dropout2d(y.new_ones(*y.shape[:2], 1, 1), self.dropout)
+        kept = F.dropout2d(torch.ones_like(y[:, :, :1, :1]), self.dropout)
         return (y * kept).add_(shortcut).relu_()
 
 

@@ -1,10 +1,13 @@
 """The rules that update the hidden state.
 
-A cell is called with the block's projected tap Gz, (N, k, H, W), the block's own norm, and the
-state so far. It returns the new state, whose first tensor is the h that the blocks read.
+A row of ``CELLS`` builds a cell from the state's channels k. The cell is called with the block's
+projected tap Gz, (N, k, H, W), the block's own norm, and the state so far. It returns the new
+state, whose first tensor is the h that the blocks read. The row's ``bounded`` tells whether h
+leaves through a tanh, so that a classifier takes it as it is.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,39 +16,37 @@ from torch import Tensor, nn
 State = tuple[Tensor, ...]  # Empty while it is still zero.
 
 
-class PreActivation(nn.Conv2d):
-    """The paper's cell: h ← R(tanh(BN(h + Gz))), where R is this 3×3 convolution."""
+@dataclass(frozen=True)
+class ConvRule:
+    """A row whose cell is an ordinary 3×3 convolution R, which ``advance`` uses by the ``rule``.
 
-    bounded = False  # Whether h leaves through a tanh, so that a classifier takes it as it is.
+    The rule maps Gz, the norm, h and R to the next h. None stands for an h of zeros.
+    """
 
-    def __init__(self, channels: int, groups: int = 1) -> None:
-        super().__init__(channels, channels, 3, padding=1, groups=groups, bias=False)
+    rule: Callable[[Tensor, nn.Module, Tensor | None, nn.Module], Tensor]
+    bounded: bool = False
 
-    def forward(self, projected: Tensor, norm: nn.Module, state: State) -> State:  # type: ignore[override]
-        return (self.update(projected, norm, state[0] if state else None, super().forward),)
+    def __call__(self, channels: int, groups: int = 1) -> nn.Conv2d:
+        return nn.Conv2d(channels, channels, 3, padding=1, groups=groups, bias=False)
 
-    @staticmethod
-    def update(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: Callable) -> Tensor:
-        """Return the next h. None stands for zeros."""
-        return conv(norm(gz if h is None else gz + h).tanh())
+    def advance(self, conv: nn.Module, projected: Tensor, norm: nn.Module, state: State) -> State:
+        """Return the new state."""
+        return (self.rule(projected, norm, state[0] if state else None, conv),)
 
 
-class AddLast(PreActivation):
+def _pre_activation(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: nn.Module) -> Tensor:
+    """The paper's rule: h ← R(tanh(BN(h + Gz)))."""
+    return conv(norm(gz if h is None else gz + h).tanh())
+
+
+def _add_last(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: nn.Module) -> Tensor:
     """h ← R(tanh(BN(h))) + Gz."""
-
-    @staticmethod
-    def update(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: Callable) -> Tensor:
-        return conv(norm(torch.zeros_like(gz) if h is None else h).tanh()) + gz
+    return conv(norm(torch.zeros_like(gz) if h is None else h).tanh()) + gz
 
 
-class PostActivation(PreActivation):
+def _post_activation(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: nn.Module) -> Tensor:
     """h ← tanh(BN(R(h + Gz)))."""
-
-    bounded = True
-
-    @staticmethod
-    def update(gz: Tensor, norm: nn.Module, h: Tensor | None, conv: Callable) -> Tensor:
-        return norm(conv(gz if h is None else gz + h)).tanh()
+    return norm(conv(gz if h is None else gz + h)).tanh()
 
 
 class ConvGRU(nn.Module):
@@ -88,9 +89,9 @@ class ConvLSTM(nn.Module):
 
 
 CELLS: dict[str, Any] = {
-    "pre_activation": PreActivation,
-    "add_last": AddLast,
-    "post_activation": PostActivation,
+    "pre_activation": ConvRule(_pre_activation),
+    "add_last": ConvRule(_add_last),
+    "post_activation": ConvRule(_post_activation, bounded=True),
     "gru": ConvGRU,
     "lstm": ConvLSTM,
 }

@@ -5,15 +5,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mmvisreason.models.backbones.conv_norm import conv_norm
-from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
+from mmvisreason.models.backbones.layers import join, make_conv
+from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock
 from mmvisreason.registry import MODELS
 
 Norm = Callable[[int], nn.Module]
-
-
-def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
 
 
 class _Block(HostBlock):
@@ -25,11 +21,11 @@ class _Block(HostBlock):
     def __init__(self, inputs: int, side: int, width: int, stride: int, norm: Norm) -> None:
         super().__init__()
         self.stride, self.out_channels = stride, width * self.expansion
-        self.joined_channels = inputs + side
+        self.side_channels, self.joined_channels = side, inputs + side
         self.branch = nn.Sequential(*self.branch_layers(width, norm))
         self.shortcut: Any = nn.Sequential()
         if stride > 1 or inputs != self.out_channels:
-            self.shortcut.append(_conv(inputs, self.out_channels, 1, stride))
+            self.shortcut.append(make_conv(inputs, self.out_channels, 1, stride))
             if self.relu_after_sum:
                 self.shortcut.append(norm(self.out_channels))
 
@@ -37,11 +33,7 @@ class _Block(HostBlock):
         raise NotImplementedError
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        shortcut = x
-        if len(self.shortcut):
-            norm = self.shortcut[1] if self.relu_after_sum else nn.Identity()
-            shortcut = conv_norm(x, self.shortcut[0], norm)
-        return self.branch(join(x, hidden, self.joined_channels)), shortcut
+        return self.branch(join(x, hidden, self.side_channels)), self.shortcut(x)
 
 
 class BasicBlock(_Block):
@@ -50,8 +42,8 @@ class BasicBlock(_Block):
     expansion, convs, relu_after_sum = 1, 2, True
 
     def branch_layers(self, width: int, norm: Norm) -> list[nn.Module]:
-        first = _conv(self.joined_channels, width, 3, self.stride)
-        return [first, norm(width), nn.ReLU(inplace=True), _conv(width, width, 3), norm(width)]
+        first = make_conv(self.joined_channels, width, 3, self.stride)
+        return [first, norm(width), nn.ReLU(inplace=True), make_conv(width, width, 3), norm(width)]
 
 
 class PreActivationBottleneck(_Block):
@@ -61,9 +53,9 @@ class PreActivationBottleneck(_Block):
 
     def branch_layers(self, width: int, norm: Norm) -> list[nn.Module]:
         convs = [
-            _conv(self.joined_channels, width, 1),
-            _conv(width, width, 3, self.stride),
-            _conv(width, self.out_channels, 1),
+            make_conv(self.joined_channels, width, 1),
+            make_conv(width, width, 3, self.stride),
+            make_conv(width, self.out_channels, 1),
         ]
         return [part for c in convs for part in (norm(c.in_channels), nn.ReLU(inplace=True), c)]
 
@@ -99,7 +91,7 @@ class RLACifarResNet(RLA):
             f"depth={depth} must be {3 * block_type.convs}n + 2 with bottleneck={bottleneck}",
         )
         channels = base_channels
-        self.stem = nn.Sequential(_conv(3, channels, 3))
+        self.stem = nn.Sequential(make_conv(3, channels, 3))
         if not bottleneck:
             self.stem.extend([self.make_norm(channels), nn.ReLU(inplace=True)])
         stages = [nn.ModuleList() for _ in range(self.num_stages)]

@@ -28,7 +28,7 @@ class DenseBlock(nn.Module):
         make_norm: Callable[[int], nn.Module],
     ) -> None:
         super().__init__()
-        self.sharing, width = sharing, 4 * growth
+        self.channels, self.sharing, width = channels, sharing, 4 * growth
         seen = [channels + growth * index for index in range(layers)]
         self.norms = nn.ModuleList(map(make_norm, seen))
         self.reductions: Any = nn.ModuleList(
@@ -45,17 +45,20 @@ class DenseBlock(nn.Module):
         if sharing:  # V₁, V₂, … along the second axis, drawn like a 1×1 convolution's weight.
             self.shared = nn.Parameter(torch.randn(width, layers - 1, growth) * (2 / width) ** 0.5)
 
-    def _weight(self, index: int) -> Tensor:
-        own = self.reductions[index].weight
-        if not self.sharing:
-            return own
+    def _reduce(self, index: int, x: Tensor) -> Tensor:
+        """Apply layer ``index``'s own weights and, on earlier layers' outputs, the shared ones."""
+        own = self.reductions[index]
+        if not (self.sharing and index):
+            return own(x)
         earlier = self.shared[:, :index]
-        earlier = earlier.flip(1) if self.sharing == "lag" else earlier
-        return torch.cat([own, earlier.flatten(1)[..., None, None]], 1)
+        earlier = (earlier.flip(1) if self.sharing == "lag" else earlier).flatten(1)
+        return own(x[:, : self.channels]) + F.conv2d(
+            x[:, self.channels :], earlier[..., None, None]
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         for index, (norm, grow) in enumerate(zip(self.norms, self.growths, strict=True)):
-            x = torch.cat([x, grow(F.conv2d(norm(x).relu_(), self._weight(index)))], 1)
+            x = torch.cat([x, grow(self._reduce(index, norm(x).relu_()))], 1)
         return x
 
 

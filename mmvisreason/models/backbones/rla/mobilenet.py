@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvisreason.models.backbones.attention import ECA
-from mmvisreason.models.backbones.conv_norm import conv_norm
-from mmvisreason.models.backbones.rla.cells import PreActivation
-from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
+from mmvisreason.models.backbones.layers import join
+from mmvisreason.models.backbones.rla.cells import ConvRule
+from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock
 from mmvisreason.registry import MODELS
 
 # Expansion, channels, blocks, stride, ECA kernel, and the index of the stage's resolution.
@@ -30,8 +29,8 @@ def _aligned(channels: float) -> int:
     return nearest + 8 if nearest < 0.9 * channels else nearest
 
 
-def _activated(x: Tensor, pair: Any) -> Tensor:
-    return F.relu6(conv_norm(x, *pair), inplace=True)
+def _conv_norm_relu6(conv: nn.Conv2d, make_norm: Callable[[int], nn.Module]) -> nn.Sequential:
+    return nn.Sequential(conv, make_norm(conv.out_channels), nn.ReLU6(inplace=True))
 
 
 class InvertedResidual(HostBlock):
@@ -52,24 +51,23 @@ class InvertedResidual(HostBlock):
         self.stride, self.out_channels = stride, out_channels
         self.has_shortcut = stride == 1 and in_channels == out_channels
         expanded = in_channels * expansion
-        self.width = width = expanded + side_channels
+        self.side_channels, width = side_channels, expanded + side_channels
         self.conv1x1 = None
         if expansion > 1:
             expand = nn.Conv2d(in_channels, expanded, 1, bias=False)
-            self.conv1x1 = nn.Sequential(expand, make_norm(expanded))
+            self.conv1x1 = _conv_norm_relu6(expand, make_norm)
         depthwise = nn.Conv2d(width, width, 3, stride, 1, groups=width, bias=False)
         self.conv: Any = nn.Sequential(
-            nn.Sequential(depthwise, make_norm(width)),
+            _conv_norm_relu6(depthwise, make_norm),
             nn.Conv2d(width, out_channels, 1, bias=False),
             make_norm(out_channels),
             ECA(eca_kernel) if eca_kernel else nn.Identity(),
         )
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        depthwise, project, norm, gate = self.conv
-        expanded = x if self.conv1x1 is None else _activated(x, self.conv1x1)
-        y = _activated(join(expanded, hidden, self.width), depthwise)
-        return gate(conv_norm(y, project, norm)), x if self.has_shortcut else None
+        expanded = x if self.conv1x1 is None else self.conv1x1(x)
+        branch = self.conv(join(expanded, hidden, self.side_channels))
+        return branch, x if self.has_shortcut else None
 
 
 @MODELS.register_module()
@@ -100,15 +98,13 @@ class RLAMobileNetV2(RLA):
     ) -> None:
         super().__init__(num_stages=len(STAGES), head_activation=head_activation, **kwargs)
         self.require(
-            not depthwise or (self.shared and issubclass(self.cell_type, PreActivation)),
+            not depthwise or (self.shared and isinstance(self.cell_type, ConvRule)),
             "gated and unshared cells are dense; set depthwise=False",
         )
         self.depthwise, self.tied = depthwise, tied
         self.cells_key = "recurrent_dsconvs" if depthwise else "recurrent_convs"
         channels = _aligned(32 * widen_factor)
-        self.conv1 = nn.Sequential(
-            nn.Conv2d(3, channels, 3, 2, 1, bias=False), self.make_norm(channels)
-        )
+        self.conv1 = _conv_norm_relu6(nn.Conv2d(3, channels, 3, 2, 1, bias=False), self.make_norm)
         stages = []
         for expansion, width, count, stride, kernel, _ in STAGES:
             blocks = nn.ModuleList()
@@ -128,7 +124,7 @@ class RLAMobileNetV2(RLA):
         features = _aligned(1280 * max(widen_factor, 1))
         if self.with_hidden:
             mix = nn.Conv2d(channels + self.hidden_channels, features, 1, bias=False)
-            self.conv2 = nn.Sequential(mix, self.make_norm(features))
+            self.conv2 = _conv_norm_relu6(mix, self.make_norm)
             self.dropout = nn.Dropout(0.2)
         self.attach(stages, features)
 
@@ -149,8 +145,8 @@ class RLAMobileNetV2(RLA):
 
     def stem(self, images: Tensor) -> Tensor:
         """Map (N, 3, H, W) to (N, 32, ⌈H/2⌉, ⌈W/2⌉)."""
-        return _activated(images, self.conv1)
+        return self.conv1(images)
 
     def head(self, x: Tensor, hidden: Tensor | None) -> Tensor:
-        features = _activated(super().head(x, hidden), self.conv2)
+        features = self.conv2(super().head(x, hidden))
         return self.dropout(features.mean((2, 3), keepdim=True))

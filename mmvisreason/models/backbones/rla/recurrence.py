@@ -6,6 +6,7 @@ Departures from fangyanwen1106/RLANet, none of which changes a result that it ca
 - An update that nothing reads is skipped, and its layers frozen, so that DDP accepts the network.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvisreason.models.backbones.base import Backbone
+from mmvisreason.models.backbones.layers import shrink
 from mmvisreason.models.backbones.rla.cells import CELLS, State
 from mmvisreason.weights import Checkpoint, backbone_state, load_state
 
@@ -28,6 +30,7 @@ class HostBlock(nn.Module):
     stride: int
     out_channels: int
     relu_after_sum = False
+    folds: Sequence[tuple[str, str]] = ()  # See ``models.acceleration``.
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Return the branch, and the shortcut if there is one.
@@ -44,15 +47,6 @@ class HostBlock(nn.Module):
 
     def forward(self, x: Tensor, hidden: Tensor | None) -> Tensor:
         return self.merge(*self.paths(x, hidden))
-
-
-def join(x: Tensor, hidden: Tensor | None, channels: int) -> Tensor:
-    """Return [x, h] with ``channels`` channels. None stands for zeros."""
-    if channels == x.shape[1]:
-        return x
-    if hidden is None:
-        return F.pad(x, (0, 0, 0, 0, 0, channels - x.shape[1]))
-    return torch.cat([x, hidden], 1)
 
 
 class Update(NamedTuple):
@@ -204,9 +198,10 @@ class RLA(Backbone):
         if not update:
             return (x,)
         if block.stride > 1:
-            state = tuple(F.avg_pool2d(part, block.stride, ceil_mode=True) for part in state)
+            state = tuple(shrink(part, block.stride) for part in state)
         projection, norm, cell = self._layers(*at)
-        return x, *cell(projection(tapped), norm, state)
+        advance = getattr(self.cell_type, "advance", operator.call)
+        return x, *advance(cell, projection(tapped), norm, state)
 
     def _activated(self, state: State) -> Tensor | None:
         if not state or self.cell_type.bounded:

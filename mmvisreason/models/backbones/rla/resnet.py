@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.logging import print_log
-from torch import Tensor, nn
+from torch import nn
 
 from mmvisreason.models.backbones.resnet import Bottleneck, BottleneckNet
 from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock
@@ -18,9 +18,6 @@ class RLABottleneck(Bottleneck, HostBlock):
     """A bottleneck whose side input is the hidden state."""
 
     relu_after_sum = True
-
-    def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.branch(x, hidden), self.shortcut(x)
 
 
 @MODELS.register_module()

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mmvisreason.models.backbones.conv_norm import conv_norm
-from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock, join
+from mmvisreason.models.backbones.layers import join, make_conv
+from mmvisreason.models.backbones.rla.recurrence import RLA, HostBlock
 from mmvisreason.registry import MODELS
 
 
@@ -29,17 +29,16 @@ class XceptionBlock(HostBlock):
     ) -> None:
         super().__init__()
         self.stride, self.out_channels = stride, widths[-1]
-        self.joined_channels = widths[0] + side
-        self.units = _separable([self.joined_channels, *widths[1:]], make_norm)
+        self.side_channels = side
+        self.units = _separable([widths[0] + side, *widths[1:]], make_norm)
         self.shortcut: Any = nn.Sequential()
         if stride > 1:
             self.units.append(nn.MaxPool2d(3, stride, 1))
-            projection = nn.Conv2d(widths[0], widths[-1], 1, stride, bias=False)
+            projection = make_conv(widths[0], widths[-1], 1, stride)
             self.shortcut = nn.Sequential(projection, make_norm(widths[-1]))
 
     def paths(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        shortcut = conv_norm(x, *self.shortcut) if len(self.shortcut) else x
-        return self.units(join(x.relu(), hidden, self.joined_channels)), shortcut
+        return self.units(join(x.relu(), hidden, self.side_channels)), self.shortcut(x)
 
 
 @MODELS.register_module()
