@@ -84,8 +84,7 @@ class Settings:
         try:
             self.cfg.merge_from_dict(dict(options or {}))
         except (KeyError, TypeError, IndexError) as error:
-            message = f"{OPTIONS} does not fit the config: {error}. Correct the key."
-            raise InputError(message) from error
+            raise InputError(f"{OPTIONS} does not fit the config. Correct it: {error}") from error
         if not isinstance(self.cfg.get("model"), dict):
             raise InputError(f"{self.cfg.filename} defines no `model`. Name a complete config.")
         last = Layer(OPTIONS, before, options or {}, self.cfg.to_dict())

@@ -178,9 +178,10 @@ def test_the_first_config_of_each_upstream_folder_is_a_legal_base(tmp_path, pack
     files = [
         min(found)
         for folder in folders
-        if (found := list(folder.glob("*coco.py")) or list(folder.glob("*in1k.py")))
+        if folder.name not in ("common", "replknet")  # No model, and MMEngine cannot read it.
+        and (found := list(folder.glob("*coco.py")) or list(folder.glob("*in1k.py")))
     ]
     assert len(files) > 50
     for file in files:
         child = write_config(tmp_path, "data_root = 'mine'", str(file))
-        assert checked_settings(child, {"train_dataloader.batch_size": 1}).cfg.model
+        assert checked_settings(child, {"default_hooks.logger.interval": 1}).cfg.model

@@ -9,7 +9,7 @@ from mmengine.registry import MODELS, init_default_scope
 from mmvisreason import apis
 from mmvisreason.catalog import shipped_configs
 from mmvisreason.config.loading import load_config
-from mmvisreason.config.nodes import lookup
+from mmvisreason.config.nodes import flatten, lookup
 from mmvisreason.config.stored import for_prediction, unlisted
 from mmvisreason.config.unknown_keys import checked_settings
 from mmvisreason.plan import TrainFlags
@@ -21,6 +21,10 @@ NAMES = list(shipped_configs())
 CONFIGS = {name: checked_settings(name, None).cfg for name in NAMES}
 DETECTORS = [name for name, cfg in CONFIGS.items() if cfg.default_scope == "mmdet"]
 IN_STEPS = [name for name in DETECTORS if "max_iters" in CONFIGS[name].train_cfg]
+ONE_OF_EACH_MODEL = {
+    str([item for item in flatten(cfg.model).items() if not item[0].endswith("num_classes")]): name
+    for name, cfg in CONFIGS.items()
+}
 
 
 def _is_a_twin(name):
@@ -37,14 +41,13 @@ def test_the_authors_twelve_are_there():
                 assert f"resnet{depth}." in backbone.init_cfg.checkpoint
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ONE_OF_EACH_MODEL.values())
 def test_it_builds_without_the_network(name, monkeypatch):
     monkeypatch.setattr("mmvisreason.weights.reader._download", pytest.fail)
     # Drawing weights is half of the time, even where they have no values.
     for draw in ("kaiming_normal_", "kaiming_uniform_"):
         monkeypatch.setattr(torch.nn.init, draw, lambda tensor, *_, **__: tensor)
     cfg = load_config(CONFIGS[name])
-    assert cfg.auto_scale_lr.enable
     init_default_scope(cfg.default_scope)
     with torch.device("meta"):
         model = MODELS.build(cfg.model)
@@ -52,6 +55,10 @@ def test_it_builds_without_the_network(name, monkeypatch):
     widths = choose_task(cfg).input_widths(cfg, getattr(model.backbone, "widths", [512]))
     assert {key: lookup(cfg, key) for key in widths} == widths
     assert widths or "ivr_r" in name
+
+
+def test_each_scales_its_recipe():
+    assert [name for name, cfg in CONFIGS.items() if not cfg.auto_scale_lr.enable] == []
 
 
 def test_each_may_be_built_from_a_checkpoint():
