@@ -1,7 +1,8 @@
 """Large linear layers, on the fastest kernel at hand.
 
-PyTorch gives a CPU's float32 matrix products to the BLAS and its convolutions to oneDNN, which
-is twice as fast on AMD processors. There, and only there, a product runs as a 1×1 convolution.
+PyTorch gives a CPU's float32 matrix products to MKL and its convolutions to oneDNN. Only oneDNN uses
+an AMD processor's AVX-512, and is then twice as fast. So with AVX-512 a product runs as a 1×1
+convolution. Without it, that is slower.
 """
 
 import torch
@@ -12,11 +13,12 @@ from mmvisreason.ops import forms
 
 _DILATION = [2, 2]  # Changes nothing in a 1×1 kernel, but keeps a single thread on oneDNN.
 _FEW_ROWS = 8
+_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LARGE = 2**16  # Weights.
 
 
 def _suits_convolution(x: Tensor) -> bool:
-    return forms.is_cpu_float32(x) and x.numel() > 0 and torch.backends.mkldnn.is_available()
+    return forms.is_cpu_float32(x) and x.numel() > 0 and _PAYS
 
 
 def _as_map(rows: Tensor) -> Tensor:

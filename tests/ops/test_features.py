@@ -65,7 +65,8 @@ def test_patches_are_those_of_a_padded_convolution():
 
 
 @pytest.mark.parametrize("rows", [0, 1, 50])
-def test_linear_and_its_backward_are_the_plain_products(rows):
+def test_linear_and_its_backward_are_the_plain_products(rows, monkeypatch):
+    monkeypatch.setattr("mmvisreason.ops.linear._PAYS", True)
     torch.manual_seed(0)
     x, weight, bias = (
         torch.randn(s, requires_grad=True) for s in [(rows, 256), (260, 256), (260,)]

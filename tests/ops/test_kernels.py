@@ -58,6 +58,7 @@ def check_roi_align(device):
         assert_close([x.cpu().float() for x in found], list(expected), rtol=0, atol=tolerance)
 
 
+@pytest.mark.runs
 def test_values_in_the_interpreter():
     calls = "import tests.ops.test_kernels as t; t.check_scan('cpu'); t.check_roi_align('cpu')"
     finish(start(sys.executable, "-c", calls, cwd=ROOT, TRITON_INTERPRET="1"))
@@ -69,6 +70,7 @@ def test_values_on_the_gpu(check):
     check("cuda")
 
 
+@pytest.mark.runs
 @pytest.mark.parametrize("architecture", [80, 90])
 def test_they_compile(architecture, monkeypatch, tmp_path):
     import triton

@@ -86,6 +86,7 @@ def test_every_hook_fires_and_the_flops_add_up(options, scope):
     assert counted > hooked if options["type"] == "SharedDenseNet" else counted == hooked
 
 
+@pytest.mark.runs
 @both_ways
 @pytest.mark.parametrize("name", ["resnet", "vgg", "rla", "aognet"])
 @torch.no_grad()

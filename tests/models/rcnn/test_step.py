@@ -154,6 +154,7 @@ def test_other_options_name_the_stock_class(key, value, stock):
         build(small_config(changes={key: value}))
 
 
+@pytest.mark.runs
 def test_the_stock_runner_trains_every_part(tmp_path):
     batch = random_batch((2, 0, 3, 1))
     images = [dict(zip(batch, image, strict=True)) for image in zip(*batch.values(), strict=True)]
