@@ -1,7 +1,7 @@
 """Large linear layers, on the fastest kernel at hand.
 
-PyTorch gives a CPU's float32 matrix products to MKL and its convolutions to oneDNN. Only oneDNN uses
-an AMD processor's AVX-512, and is then twice as fast. So with AVX-512 a product runs as a 1×1
+PyTorch gives a CPU's float32 matrix products to MKL and its convolutions to oneDNN. Only oneDNN
+uses an AMD processor's AVX-512, and is then twice as fast. So with AVX-512 a product runs as a 1×1
 convolution. Without it, that is slower.
 """
 
