@@ -100,12 +100,14 @@ def assert_trains_as_eagerly(name, data, folder, options, tolerance=2e-3, **kwar
 
 
 def test_masks_accumulation_and_validation(data, tmp_path, without_inductor):
-    assert_trains_as_eagerly("mask_rcnn_rla", data, tmp_path, FEW_BINS | MASKS | RUN, steps=7)
+    assert_trains_as_eagerly("mask_rcnn_rla", data, tmp_path, FEW_BINS | MASKS | RUN, steps=8)
     assert AfterStart.model.eager_steps == 0
     if is_simulated():
         counts = families.Watcher.counts.total
-        assert counts.launches <= 100 < counts.replays * 100
-        assert (counts.waits, counts.captures, counts.compilations) == (1, 0, 0)
+        assert counts.launches <= 100 and counts.replays == 3  # This step has no update.
+        assert (counts.waits, counts.captures, counts.compilations) == (1, 0, 0), (
+            families.Watcher.counts.table("line", most="waits", rows=3)
+        )
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a compiler")
@@ -202,6 +204,7 @@ if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:])
     with joined():
         for way in (False, True):
+            torch.compiler.set_stance("default")
             options = FEW_BINS | RUN | {"train_dataloader.batch_size": 1}
             kwargs = dict(precision="fp32", compile=way, steps=4, validate=False)
             families.train("faster_rcnn_rla", data, out / str(way), options, **kwargs)
